@@ -1,0 +1,1 @@
+"""Annotation formats, metrics and fitting."""

@@ -1,0 +1,1 @@
+"""The wiring, the recipes and the Reranker."""

@@ -1,0 +1,1 @@
+"""A folder's index, and the first-stage search."""

@@ -1,0 +1,1 @@
+"""A file in, upright RGB frames and times out."""

@@ -1,0 +1,115 @@
+"""What a back end provides. Constructing one is cheap: it loads or connects on first use."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+Vectors: TypeAlias = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Card:
+    """Which model this is, and what it can do."""
+
+    name: str
+    revision: str
+    """Changes whenever the same request could get another reply: new weights, an adapter, another number format."""
+    vision: bool = False
+    video: bool = False
+    """It has a video input of its own. Other vision models get a span's frames as pictures."""
+    log_probabilities: bool = False
+    likelihood: bool = False
+
+
+@dataclass(frozen=True)
+class View:
+    """What a model is shown: a picture, or frames of a video."""
+
+    digest: str
+    """The hash of the file's content."""
+    times: tuple[float, ...]
+    """Of each frame, in seconds into the file. Empty for a picture."""
+    read: Callable[[int], list[Image]]
+    """Decodes upright RGB frames whose longer side is at most the one given. It blocks, and may raise MediaError."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A closed question. The reply's value is the log-odds of yes against no, or None if it answered neither."""
+
+    prompt: str
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The reply's value is the summed log-probability of `text` as the start of the answer to `prompt`."""
+
+    prompt: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Write:
+    """Greedy decoding."""
+
+    prompt: str
+    max_tokens: int
+    one_line: bool = False
+    """Stop at the first line break."""
+    schema: dict[str, Any] | None = None
+    """A JSON schema for the reply. A back end without structured output ignores it."""
+    copies: str = ""
+    """Text that the reply will mostly repeat, which lets a back end check several tokens in one step."""
+
+
+Request: TypeAlias = Check | Likelihood | Write
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    value: float | None = None
+    tokens_in: int = 0
+    tokens_out: int = 0
+    retries: int = 0
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A language model, with or without vision. It raises CallError if one call fails, ModelError if all would."""
+
+    async def card(self) -> Card: ...
+
+    async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
+        """Answer each request on its own, in order. Prompts are plain words, even if they look like special tokens."""
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    """Embeds pictures and texts in one space, as rows of unit length."""
+
+    async def card(self) -> Card: ...
+
+    async def side(self) -> int:
+        """The side, in pixels, of the square that it sees."""
+
+    async def scale(self) -> float:
+        """Turns a cosine into a logit."""
+
+    async def embed_pictures(self, pictures: Sequence[Image]) -> Vectors: ...
+
+    async def embed_texts(self, texts: Sequence[str]) -> Vectors:
+        """One row per text. Nothing is cut: `askrank.tools.windows` pools a text that is too long."""
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """Scores texts against a query; higher is better. A text that is too long loses its end."""
+
+    async def card(self) -> Card: ...
+
+    async def score(self, query: str, texts: Sequence[str]) -> list[float]: ...

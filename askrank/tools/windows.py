@@ -1,0 +1,41 @@
+"""Embed a text that is longer than an encoder reads, without cutting any of it."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from askrank.tools.protocols import Vectors
+
+
+def embed_whole(texts: Sequence[str], fits: Callable[[str], bool], embed: Callable[[list[str]], Vectors]) -> Vectors:
+    """One unit vector per text: the mean of its windows, each weighted by its length."""
+    split = [windows(text, fits) for text in texts]
+    rows = iter(unit(embed([window for parts in split for window in parts])))
+    return unit(np.stack([sum(next(rows) * max(len(window), 1) for window in parts) for parts in split]))
+
+
+def windows(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Runs of whole sentences that fit. A sentence that does not fit alone is halved until it does."""
+    if fits(text):
+        return [text]
+    packed: list[str] = []
+    for sentence in re.split(r"(?<=[.!?])\s+", text):
+        if packed and fits(joined := f"{packed[-1]} {sentence}"):
+            packed[-1] = joined
+        else:
+            packed += _halves(sentence, fits)
+    return packed
+
+
+def unit(vectors: Vectors) -> Vectors:
+    """Scale the last axis to length one."""
+    scaled: Vectors = (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)).astype(np.float32)
+    return scaled
+
+
+def _halves(text: str, fits: Callable[[str], bool]) -> list[str]:
+    if len(text) < 2 or fits(text):
+        return [text]
+    cut = max(text.rfind(" ", 0, len(text) // 2 + 1), 0) or len(text) // 2
+    return _halves(text[:cut], fits) + _halves(text[cut:].lstrip(), fits)

@@ -1,0 +1,30 @@
+"""What `astream` yields and a trace holds: `Started`, a `Step` as each node ends, then `Finished` or `Failed`."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from askrank.values.ranking import Ranking
+from askrank.values.steps import Step
+
+
+@dataclass(frozen=True)
+class Started:
+    query: str
+    started: float
+    """Seconds since the epoch."""
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Finished:
+    ranking: Ranking
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The last event of a run that raised. The error itself is raised after it."""
+
+    error: str
+
+
+Event: TypeAlias = Started | Step | Finished | Failed
