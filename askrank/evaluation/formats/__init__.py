@@ -1,0 +1,1 @@
+"""The file formats that an evaluation reads."""

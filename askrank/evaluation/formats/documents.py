@@ -1,0 +1,133 @@
+"""Annotations in JSON or JSON Lines: askrank's own, COCO, Karpathy, IIW, MSR-VTT, MSVD, DiDeMo and ActivityNet."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from askrank.evaluation.formats.entries import Entries, Entry, read_grade
+from askrank.values.errors import InputError
+
+_SPACE = re.compile(r"\s*")
+
+
+class _Record:
+    """A JSON object that knows its place, so that a missing or odd field is a clear error."""
+
+    def __init__(self, value: object, at: str) -> None:
+        if not isinstance(value, dict):
+            raise InputError(f"{at} is {value!r:.40}. It should be a JSON object, in braces.")
+        self.at = at
+        self.value: dict[str, Any] = value
+        self._fields = {key.strip().casefold(): field for key, field in value.items()}
+
+    def has(self, *keys: str) -> bool:
+        return all(key in self._fields for key in keys)
+
+    def field(self, key: str) -> Any:
+        if key not in self._fields:
+            raise InputError(f"{self.at} has no {key!r}. Add it, or remove the record.")
+        return self._fields[key]
+
+    def text(self, key: str, default: str | None = None) -> str:
+        if default is not None and self._fields.get(key) is None:
+            return default
+        return self._as_text(key, self.field(key))
+
+    def texts(self, key: str) -> list[str]:
+        return [self._as_text(key, value) for value in self._list(key)]
+
+    def records(self, key: str) -> list["_Record"]:
+        return [_Record(value, f"{self.at}, {key}[{index}]") for index, value in enumerate(self._list(key))]
+
+    def _list(self, key: str) -> list[Any]:
+        return value if isinstance(value := self.field(key), list) else [value]
+
+    def _as_text(self, key: str, value: object) -> str:
+        if type(value) not in (str, int):
+            raise InputError(f"{self.at}: {key!r} holds {value!r:.40}. It should be a text, in quotes.")
+        return str(value).strip()
+
+
+def read_documents(path: Path, text: str) -> Entries | None:
+    """None if the JSON is of no format that is known."""
+    if not (records := list(_records(path, text))):
+        return Entries("queries", [])
+    first = records[0]
+    if first.has("query") or first.has("relevant"):
+        return Entries("queries", [entry for n, record in enumerate(records, 1) for entry in _own(record, n)])
+    if first.has("images", "annotations"):
+        return Entries("captions", [entry for record in records for entry in _coco(record)])
+    if first.has("videos", "sentences"):
+        return Entries("captions", [entry for record in records for entry in _msrvtt(record)])
+    if first.has("images"):
+        return Entries("captions", [entry for record in records for entry in _karpathy(record)])
+    if first.has("iiw", "image/key"):
+        return Entries("captions", [Entry(r.at, r.text("image/key"), r.text("iiw")) for r in records])
+    if first.has("video", "description"):  # DiDeMo
+        return Entries("paragraphs", [Entry(r.at, r.text("video"), r.text("description")) for r in records])
+    if first.has("id", "caption"):  # MSVD
+        return Entries(
+            "paragraphs", [Entry(r.at, r.text("id"), t) for r in records for t in r.texts("caption") or [""]]
+        )
+    if any(isinstance(value, dict) and _Record(value, "").has("sentences") for value in first.value.values()):
+        return Entries("paragraphs", [entry for record in records for entry in _activitynet(record)])
+    return None
+
+
+def _records(path: Path, text: str) -> Iterator[_Record]:
+    """The objects of a JSON Lines file or of a JSON list, or the one object that a file holds."""
+    decoder, end, counted, line = json.JSONDecoder(), 0, 0, 1
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            began = f", in the record that starts on line {line}" if line != error.lineno else ""
+            raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}){began}.") from None
+        except (RecursionError, ValueError):
+            raise InputError(f"{path}, line {line}: this JSON is nested too deeply or has a huge number.") from None
+        if isinstance(value, list):
+            yield from (_Record(item, f"{path}, record {n}") for n, item in enumerate(value, 1))
+        else:
+            yield _Record(value, f"{path}, line {line}")
+
+
+def _own(record: _Record, number: int) -> list[Entry]:
+    at, relevant = record.at, record.field("relevant")
+    grades = relevant if isinstance(relevant, dict) else dict.fromkeys(record.texts("relevant"), 1)
+    if not grades:
+        raise InputError(f"{at}: 'relevant' is empty. Name the right files, or remove the query.")
+    text, split, query_id = record.text("query"), record.text("split", ""), record.text("id", f"q{number}")
+    return [Entry(at, name, text, split, query_id, read_grade(grade, at)) for name, grade in grades.items()]
+
+
+def _coco(record: _Record) -> Iterator[Entry]:
+    return _joined(record.records("images"), "id", "file_name", record.records("annotations"), "image_id")
+
+
+def _msrvtt(record: _Record) -> Iterator[Entry]:
+    return _joined(record.records("videos"), "video_id", "video_id", record.records("sentences"), "video_id")
+
+
+def _joined(media: list[_Record], key: str, name: str, captions: list[_Record], link: str) -> Iterator[Entry]:
+    """For formats that list the files and the captions apart. A file with no caption still is in the gallery."""
+    files = {item.text(key): Entry(item.at, item.text(name), "", item.text("split", "")) for item in media}
+    yield from files.values()
+    for caption in captions:
+        if (file := files.get(caption.text(link))) is None:
+            raise InputError(f"{caption.at}: no file is listed for {link} {caption.text(link)!r}. Add or remove it.")
+        yield Entry(caption.at, file.name, caption.text("caption"), file.split)
+
+
+def _karpathy(record: _Record) -> Iterator[Entry]:
+    for image in record.records("images"):
+        for text in [sentence.text("raw") for sentence in image.records("sentences")] or [""]:
+            yield Entry(image.at, image.text("filename"), text, image.text("split", ""))
+
+
+def _activitynet(record: _Record) -> Iterator[Entry]:
+    for name, value in record.value.items():
+        video = _Record(value, f"{record.at}, {name!r}")
+        yield from (Entry(video.at, name, text) for text in video.texts("sentences") or [""])
