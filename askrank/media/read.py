@@ -1,0 +1,117 @@
+"""Pictures and videos as upright RGB frames. Every function blocks, and raises `MediaError` for bad media."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from PIL.Image import Image
+from PIL.ImageFile import ImageFile
+
+from askrank.media import pictures, scenes
+from askrank.media.samples import Sample, sample
+from askrank.media.sources import open_source
+from askrank.media.video import Video, open_video
+from askrank.values.errors import MediaError
+
+MAX_FRAMES = 64
+
+_SLACK = 1.1
+_SECONDS_A_FRAME = 2.0
+
+
+@dataclass(frozen=True)
+class Span:
+    """A picture, or a stretch of a video with its key frames. Times are seconds."""
+
+    start: float | None
+    end: float | None
+    times: tuple[float, ...]
+    frames: list[Image]
+
+
+def is_video(source: str) -> bool:
+    """By content. An animated GIF is a video."""
+    with _open(source) as media:
+        return isinstance(media, Video)
+
+
+def read_spans(
+    source: str, side: int, *, frames: int, longest: float, start: float | None = None, end: float | None = None
+) -> Iterator[Span]:
+    """Spans with up to `frames` key frames each, whose shorter side is reduced to `side`.
+
+    A picture, a clip of up to about `longest` seconds, and a range that is asked for are each one span.
+    """
+    fit = pictures.shorter_side(side)
+    with _open(source) as media:
+        if not isinstance(media, Video):
+            yield Span(None, None, (), [pictures.decode(media, fit)])
+            return
+        first, last = _range(media, start, end)
+        if start is not None or end is not None or last <= longest * _SLACK:
+            yield _span(first, last, list(sample(media, first, last, math.inf, fit)), frames)
+            return
+        for begins, ends, samples in scenes.split(sample(media, first, last, longest, fit), last, longest):
+            # Fast cutting must not multiply the encoder's work.
+            most = min(frames, math.ceil((ends - begins) / min(_SECONDS_A_FRAME, longest / frames)))
+            yield _span(begins, ends, samples, max(most, 1))
+
+
+def read_frames(source: str, times: Sequence[float], side: int) -> list[Image]:
+    """One frame for each time, whose longer side is at most `side`. No times: the picture, or the middle frame."""
+    fit = pictures.longer_side(side)
+    with _open(source) as media:
+        if isinstance(media, Video):
+            found = media.frames_at(times or [media.end() / 2], fit)
+        else:
+            found = [pictures.decode(media, fit)] * max(len(times), 1)
+    return [pictures.padded(frame) for frame in found]
+
+
+def key_times(
+    source: str, *, frames: int, fps: float | None = None, start: float | None = None, end: float | None = None
+) -> tuple[float, ...]:
+    """Up to `frames` times that cover what changes, or with `fps` up to 64 even ones. A picture has none."""
+    with _open(source) as media:
+        if not isinstance(media, Video):
+            return ()
+        first, last = _range(media, start, end)
+        if fps is None:
+            samples = list(sample(media, first, last, math.inf, pictures.shorter_side(96)))
+            return _span(first, last, samples, frames).times
+    count = min(max(round((last - first) * fps), 1), MAX_FRAMES)
+    return tuple(round(first + (index + 0.5) * (last - first) / count, 6) for index in range(count))
+
+
+def thumbnail(source: str, time: float | None, side: int = 256) -> bytes:
+    """A JPEG with none of the original's metadata."""
+    file = io.BytesIO()
+    read_frames(source, () if time is None else (time,), side)[0].save(file, "JPEG", quality=80)
+    return file.getvalue()
+
+
+@contextmanager
+def _open(source: str) -> Iterator[ImageFile | Video]:
+    with open_source(source) as file:
+        if picture := pictures.identify(file):
+            yield picture
+        else:
+            with open_video(file) as video:
+                yield video
+
+
+def _range(video: Video, start: float | None, end: float | None) -> tuple[float, float]:
+    first, limit = max(start or 0.0, 0.0), math.inf if end is None else end
+    if not first <= limit:
+        raise MediaError(f"there is no span from {start} to {end} seconds: the start must come before the end")
+    last = video.end(first, limit)
+    if last < first:
+        raise MediaError(f"the span starts at {first:g} seconds, but the video ends at {last:g}")
+    return float(first), float(last)
+
+
+def _span(start: float, end: float, samples: list[Sample], frames: int) -> Span:
+    keys = scenes.key_frames(samples, frames)
+    return Span(start, end, tuple(key.time for key in keys), [key.picture for key in keys])

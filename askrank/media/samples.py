@@ -1,0 +1,53 @@
+"""A stretch of video as a stream of small pictures, a few a second at most."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise, takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from askrank.media.pictures import Fit
+from askrank.media.video import Video
+
+_PER_SPAN = 90
+_LONGEST_HOLD = 3600
+
+
+@dataclass(frozen=True)
+class Sample:
+    time: float
+    picture: Image.Image
+    signature: NDArray[np.float32]
+    """The picture in 24 x 24 cells, each channel from 0 to 1."""
+
+
+def sample(video: Video, start: float, end: float, longest: float, fit: Fit) -> Iterator[Sample]:
+    """At least one sample, and about 90 at most in `longest` seconds, so that a span of any length fits in memory."""
+    length = min(end - start, longest)
+    # The costlier the video, the more is left undecoded: at 1080p, the two seconds before each key frame.
+    blind = min(2.1 * video.load, 4.2, length / 8)
+    step = max(min(1 / 3, length / 16), blind / 2, length / _PER_SPAN)
+    blind = max(blind, min(step, 12)) if step > 1 else blind
+    frames = takewhile(lambda timed: timed[0] < end, video.skim(start, blind, step))
+    due, found = start, False
+    for (time, frame), (until, _) in pairwise(chain(frames, [(end, None)])):
+        # At a variable frame rate one frame may stay on screen for minutes. It then stands for all of that time.
+        held = until - max(time, start) > blind + 2 * step
+        if frame is None or not (held or time >= due):
+            continue
+        taken = _taken(max(time, start), video.picture(frame, fit))
+        repeats = math.floor(min(until - taken.time, _LONGEST_HOLD) / step) if held else 1
+        for repeat in range(max(repeats, 1)):
+            taken_again = replace(taken, time=round(taken.time + repeat * step, 6))
+            if not found or taken_again.time > due - 0.9 * step:
+                due, found = taken_again.time + 0.9 * step, True
+                yield taken_again
+    if not found:
+        yield _taken(start, video.frames_at([start], fit)[0])
+
+
+def _taken(time: float, picture: Image.Image) -> Sample:
+    return Sample(time, picture, np.asarray(picture.resize((24, 24), Image.Resampling.BOX), dtype=np.float32) / 255)

@@ -1,0 +1,97 @@
+"""Where a video's scenes change, and which frames stand for each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askrank.media.samples import Sample
+
+_SHORTEST = 2.0
+_CONTEXT = 4.0
+_CUT = 0.3
+_SAME = 0.04
+_BLACK = 0.06
+
+
+def split(samples: Iterable[Sample], end: float, longest: float) -> Iterator[tuple[float, float, list[Sample]]]:
+    """Each span's start, end and samples. Little more than one span is held at a time."""
+    shortest = min(_SHORTEST, longest / 4)
+    stream = iter(samples)
+    held: list[Sample] = []
+    start = 0.0
+    while True:
+        for sample in stream:
+            held.append(sample)
+            if sample.time > start + longest + 2 * shortest + min(_CONTEXT, longest):
+                break
+        cut = _first_cut(held, start, end, shortest, longest)
+        stop = held[cut].time if cut < len(held) else end
+        # Only a stretch with no frames at all can make the span too long.
+        start = start if held[0].time < start + longest else held[0].time
+        yield start, min(stop, start + longest), held[:cut]
+        start, held = stop, held[cut:]
+        if not held:
+            return
+
+
+def key_frames(samples: Sequence[Sample], most: int) -> list[Sample]:
+    """Greedily, the frames that leave every other frame closest to a chosen one. No two are nearly the same."""
+    samples = [sample for sample in samples if sample.signature.max() > _BLACK] or samples
+    cells = np.stack([sample.signature.ravel() for sample in samples])
+    apart = _distances(cells)
+    nearest = np.full(len(samples), np.inf)
+    distinct = np.ones(len(samples), dtype=bool)
+    chosen: list[int] = []
+    while len(chosen) < most and distinct.any():
+        best = int(np.where(distinct, np.minimum(apart, nearest).sum(axis=1), np.inf).argmin())
+        chosen.append(best)
+        nearest = np.minimum(nearest, apart[best])
+        # By the cell that differs most, so that a new line on a slide counts as a change.
+        distinct &= np.abs(cells - cells[best]).max(axis=1) > _SAME
+    return [samples[index] for index in sorted(chosen)]
+
+
+def _first_cut(samples: Sequence[Sample], start: float, end: float, shortest: float, longest: float) -> int:
+    """The index of the sample that begins the next span, or the number of samples if there is none."""
+    times = np.array([sample.time for sample in samples])
+    novelty = _novelty(samples, times)
+    allowed = (times >= start + shortest) & (times <= end - shortest)
+    allowed[0] = False
+    # The strongest cuts are taken first, and each rules out those that would leave a sliver beside it.
+    cuts: list[int] = []
+    for index in np.argsort(-novelty, kind="stable"):
+        if allowed[index] and novelty[index] > _CUT and all(abs(times[index] - times[cut]) >= shortest for cut in cuts):
+            cuts.append(int(index))
+    first = min(cuts, default=len(samples))
+    stop = times[first] if cuts else end
+    if stop - start <= longest:
+        return first
+    # A scene that is too long is cut where it changes most, and late if it does not change.
+    within = allowed & (times <= min(start + longest, stop - shortest))
+    if not within.any():
+        return max(1, int(np.searchsorted(times, start + longest, side="right")))
+    return int(np.where(within, novelty + 0.2 * (times - start) / longest, -1).argmax())
+
+
+def _novelty(samples: Sequence[Sample], times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How unlike everything just before each sample is everything just after. A flash or a cutaway scores low."""
+    cells = np.stack([sample.signature for sample in samples]).reshape(len(samples), -1, 3)
+    bins = (cells * 5.999).astype(int) @ (36, 6, 1)
+    colours = np.sqrt([np.bincount(row, minlength=216) / len(row) for row in bins])
+    layout = _distances(cells.reshape(len(samples), -1)) / np.sqrt(cells[0].size)
+    apart = 0.5 * _distances(colours) / np.sqrt(2) + layout
+    novelty = np.zeros(len(samples))
+    for index in range(1, len(samples)):
+        before = np.searchsorted(times, times[index - 1] - _CONTEXT)
+        after = np.searchsorted(times, times[index] + _CONTEXT, side="right")
+        novelty[index] = apart[before:index, index:after].min()
+    return novelty
+
+
+def _distances(rows: NDArray[np.floating]) -> NDArray[np.float64]:
+    # Not a matrix product: BLAS would start threads that spin against the decoder's and the encoder's.
+    products = np.einsum("ik,jk->ij", rows, rows).astype(np.float64)
+    lengths = products.diagonal()
+    distances: NDArray[np.float64] = np.sqrt(np.maximum(lengths[:, None] + lengths - 2 * products, 0))
+    return distances

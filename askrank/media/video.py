@@ -1,0 +1,190 @@
+"""A video's frames, by their timestamps. A container's frame count and duration are never read."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import BinaryIO, TypeAlias
+
+import av
+from av.video.reformatter import VideoReformatter
+from PIL import Image
+
+from askrank.media.colours import to_rgb
+from askrank.media.failures import explained
+from askrank.media.pictures import Fit
+from askrank.values.errors import MediaError
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
+Timed: TypeAlias = tuple[float, av.VideoFrame]
+
+NO_FRAMES = "the video has no frame that can be decoded"
+
+# Playlists and concat lists name other files and addresses, so only self-contained formats are opened.
+_SELF_CONTAINED = {"format_whitelist": "mov,matroska,avi,gif,mpegts,mpeg,asf,flv,ogg", "protocol_whitelist": "none"}
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_FULL_HD = 1920 * 1080 * 30
+_EPSILON = 1e-4
+
+
+@contextmanager
+def open_video(file: BinaryIO) -> Iterator["Video"]:
+    with explained("not a picture or video that can be read, or cut off"):
+        video = Video(file)
+    try:
+        with explained("the video is damaged"):
+            yield video
+    finally:
+        video.close()
+
+
+class Video:
+    """Times are seconds from the start of the file, as a player shows them. For one thread."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._scaler = VideoReformatter()
+        self._open()
+        codec = self._stream.codec_context
+        self._origin = (self._container.start_time or 0) / av.time_base
+        self._tick = float(self._stream.time_base or 0)
+        self._aspect = float(self._stream.sample_aspect_ratio or 1)
+        # Each frame of a GIF is drawn over the last, whatever its packets claim.
+        self._has_keys = codec.name != "gif"
+        rate = min(float(self._stream.guessed_rate or 30), 60)
+        self.load = codec.width * codec.height * rate / _FULL_HD if self._has_keys else 0.0
+        """A guess at what decoding costs, where 1 is 1080p at 30 frames a second."""
+
+    def close(self) -> None:
+        self._container.close()
+
+    def end(self, start: float = 0.0, limit: float = math.inf) -> float:
+        """When the last frame ends, or `limit` if that is sooner. Nothing is decoded."""
+        end = -math.inf
+        for packet in self._packets(start):
+            length = (packet.duration or 0) * self._tick or 0.04
+            end = max(end, self._time(packet) + length)
+            if end >= limit:
+                return limit
+        if end <= 0:
+            raise MediaError(NO_FRAMES)
+        return round(end, 6)
+
+    def skim(self, start: float, blind: float, step: float) -> Iterator[Timed]:
+        """Frames from `start` or before. Those up to `blind` seconds before a key frame are not even decoded."""
+        packets = self._packets(start)
+        if not self._has_keys or blind < 0.2:
+            return self._decode(packets)
+        self._decoder.skip_frame = "NONREF"
+        return self._decode(self._thinned(packets, blind, step))
+
+    def frames_at(self, times: Sequence[float], fit: Fit) -> list[Image.Image]:
+        """The frame that is on screen at each time: the first before the start, the last after the end."""
+        pictures = {}
+        frames: Iterator[Timed] = iter(())
+        shown = coming = None
+        for time in sorted(set(times)):
+            if shown is None or (coming and self._worth_seeking(coming[0], time)):
+                frames = self._decode(self._packets(time))
+                shown, coming = next(frames, None), next(frames, None)
+            if shown is None:
+                raise MediaError(NO_FRAMES)
+            while coming and coming[0] <= time + _EPSILON:
+                shown, coming = coming, next(frames, None)
+            pictures[time] = self.picture(shown[1], fit)
+        return [pictures[time] for time in times]
+
+    def picture(self, frame: av.VideoFrame, fit: Fit) -> Image.Image:
+        """Upright, with square pixels."""
+        size = fit((max(1, round(frame.width * self._aspect)), frame.height))
+        clear = frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
+        scaled = self._scaler.reformat(frame, *size, "rgba" if clear else "rgb24", interpolation="AREA", threads=1)
+        picture = Image.fromarray(scaled.to_ndarray())
+        picture = to_rgb(picture, size) if clear else picture
+        return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
+
+    def _open(self) -> None:
+        self._file.seek(0)
+        self._container = av.open(self._file, "r", container_options=dict(_SELF_CONTAINED), metadata_errors="replace")
+        cover = av.stream.Disposition.attached_pic
+        streams = [s for s in self._container.streams.video if s.codec_context and not s.disposition & cover]
+        if not streams:
+            self.close()
+            raise MediaError("it has no video stream that can be decoded")
+        self._stream = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+        self._decoder = self._stream.codec_context
+        # FFmpeg's own decoders drop WebM's transparency.
+        if "alpha_mode" in map(str.lower, self._stream.metadata) and self._decoder.name in _ALPHA_DECODERS:
+            self._decoder = av.CodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r")  # type: ignore[assignment]
+        self._decoder.thread_type = "AUTO"
+        self._decoder.thread_count = min(os.cpu_count() or 1, 8)
+        self._fresh = True
+
+    def _time(self, timed: "Packet | av.VideoFrame") -> float:
+        stamp = timed.dts if timed.pts is None else timed.pts
+        return round((stamp or 0) * self._tick - self._origin, 6)
+
+    def _stamp(self, time: float) -> int:
+        return math.floor((min(time, 1e8) + self._origin + _EPSILON) / self._tick)
+
+    def _worth_seeking(self, now: float, time: float) -> bool:
+        index = self._stream.index_entries
+        found = index.search_timestamp(self._stamp(time))
+        return self._has_keys and (time - now > 10 or (found >= 0 and index[found].timestamp > self._stamp(now)))
+
+    def _packets(self, start: float) -> Iterator[Packet]:
+        """From a key frame at or before `start`. Some formats seek past it, so that is checked."""
+        for back in (0, 2, 15) if self._has_keys else ():
+            if start - back <= 0:
+                break
+            with suppress(av.FFmpegError):
+                self._fresh = False
+                self._container.seek(self._stamp(start - back), stream=self._stream)
+                self._decoder.flush_buffers()
+                packets = self._demux()
+                key = next((packet for packet in packets if packet.is_keyframe), None)
+                if key is not None and self._time(key) <= start + _EPSILON:
+                    return chain([key], packets)
+        if not self._fresh:
+            self.close()
+            self._open()
+        self._fresh = False
+        return self._demux()
+
+    def _demux(self) -> Iterator[Packet]:
+        # A recording that was cut off is read as far as it goes.
+        with suppress(av.InvalidDataError, av.EOFError):
+            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+
+    def _thinned(self, packets: Iterable[Packet], blind: float, step: float) -> Iterator["Packet | None"]:
+        """Leave out what comes shortly before a key frame, as nothing later depends on it. None marks each gap."""
+        waiting: deque[Packet] = deque()
+        due = resumed = -math.inf
+        for packet in packets:
+            time = self._time(packet)
+            if packet.is_keyframe and waiting:
+                if waiting[0].is_keyframe and self._time(waiting[0]) >= due:
+                    due = self._time(waiting[0]) + 0.9 * step
+                    yield waiting[0]
+                yield None
+                waiting.clear()
+                resumed = time
+            # In an open group of pictures, frames shown before the key frame depend on what was left out.
+            if time >= resumed:
+                waiting.append(packet)
+            while waiting and (time - self._time(waiting[0]) > blind or len(waiting) > 1000):
+                yield waiting.popleft()
+        yield from waiting
+
+    def _decode(self, packets: Iterable["Packet | None"]) -> Iterator[Timed]:
+        for packet in chain(packets, [None]):
+            try:
+                frames = self._decoder.decode(packet)
+            except av.FFmpegError:
+                # One damaged packet costs a few frames, not the video.
+                frames = []
+            if packet is None:
+                self._decoder.flush_buffers()
+            yield from ((self._time(frame), frame) for frame in frames)
