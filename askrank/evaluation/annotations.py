@@ -76,15 +76,18 @@ def reverse(benchmark: Benchmark) -> Benchmark:
 
 
 def _recognise(path: Path, topics: Path | None) -> Entries:
-    text = read_text(path)
+    if not (text := read_text(path)).strip():
+        raise InputError(f"{path} is empty. Name a file of labelled queries.")
     if text.lstrip().startswith(("{", "[")):
         read = read_documents(path, text)
     else:
         read = read_columns(path, text) or read_lines(path, text, topics)
     if read is None:
+        number, line = next((n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
         raise InputError(
-            f"{path} is in no annotation format that askrank knows. Write a CSV whose header has the columns query "
-            'and relevant, or lines like {"query": "a dog", "relevant": ["a.jpg"]}. docs/annotations.md has the rest.'
+            f"{path}, line {number}: {line[:60]!r} begins no annotation format that askrank knows. A CSV needs the "
+            'columns query and relevant. JSON has nothing above it, and lines like {"query": "a dog", "relevant": '
+            '["a.jpg"]}. docs/annotations.md lists the other formats.'
         )
     return read
 

@@ -110,6 +110,11 @@ def test_any_table_that_a_spreadsheet_writes_is_read_back(read):
     check()
 
 
+def test_judgements_are_read_as_spreadsheets_write_them(read):
+    assert read("query,file,Label\nq,a,2E+00\nq,b,0.0\n").queries == [Labelled("q1", "q", {A: 2})]
+    assert read({"id": 7.0, "query": "q", "relevant": {"a": 2.0, "b": 0}}).queries == [Labelled("7", "q", {A: 2})]
+
+
 def test_qrels_take_their_texts_from_topics(read, tmp_path):
     (topics := tmp_path / "topics").write_text("7\ta kite\n8\ta cow\n")
     qrels = "7 0 a 2\n7 0 my%20b.jpg 1\n7 0 gone 0\n8 0 a 0\n"
@@ -147,6 +152,8 @@ def test_a_missing_file_is_listed_and_other_ids_stay(read):
         (".\\x\\a.jpg", ["x/a.jpg", "y/a.jpg"], "x/a.jpg"),
         ("x/a", ["all/x/a.jpg", "all/y/a.jpg"], "all/x/a.jpg"),
         ("C:\\photos\\a.jpg", ["a.jpg"], "a.jpg"),
+        ("IMG_1.JPG", ["img_1.jpg"], "img_1.jpg"),
+        ("A", ["a.jpg", "A.jpg"], "A.jpg"),
         ("clip.avi", ["clip.mp4", "clip.jpg"], "clip.mp4"),
         ("caf\u00e9.jpg", ["cafe\u0301.jpg"], "cafe\u0301.jpg"),
     ],
@@ -173,7 +180,10 @@ def test_names_are_not_guessed(read, written, files, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no annotation format"),
+        ("", "is empty"),
+        (f"b{TIMES}\tHe waves.\nb{TIMES}\tHe sits.\tcheck this\n", "line 2 is not a line of LSMDC"),
+        ('\n// saved\n{"query": "q", "relevant": "b"}', "line 2: '// saved' begins no annotation format"),
+        ('[{"video": "b"}, {"video": "b", "description": "x"}]', "record 1 has no 'description'"),
         ('{"title": 1}', "no annotation format"),
         ("[]", "no query to score"),
         ("file,query\nb,a cow, brown\n", "line 2 has 3 cells"),

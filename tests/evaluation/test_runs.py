@@ -20,7 +20,7 @@ RUN = "q1 Q0 a 1 .5 t\nq1 Q0 b%20c 2 .25 t\nq1 Q0 d 3 -1 t\nq2 Q0 d 1 3 t\nq2 Q0
         RUN,
         RUN.replace(" ", "\t"),
         ",a.jpg,x/b c.jpg,d.mp4\nq1,0.5,0.25,-1\nq2,1,2,3\n",
-        "\ufeffScores;;;\r\n\r\nQuery;d;a;b c\r\nq2;3;1;2\r\n;;;\r\nq1;-1;0.5;0.25\r\n",
+        "\ufeffScores;;;\r\n\r\nQUERY;D;A;B C\r\nq2;3;1;2\r\n;;;\r\nq1;-1;0.5;0.25\r\n",
     ],
 )
 def test_runs_and_tables(tmp_path, text):

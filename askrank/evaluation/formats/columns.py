@@ -10,7 +10,9 @@ from askrank.values.errors import InputError
 
 Rows = Iterator[tuple[str, dict[str, str]]]
 
-_SPELLINGS = {"file": "relevant", "filename": "relevant", "qid": "queryid", "relevance": "grade"}
+_SPELLINGS = {"file": "relevant", "filename": "relevant", "qid": "queryid"}
+# Passing over a column of judgements would count its wrong answers as right.
+_SPELLINGS |= dict.fromkeys(("relevance", "rel", "label", "score"), "grade")
 
 
 def read_columns(path: Path, text: str) -> Entries | None:

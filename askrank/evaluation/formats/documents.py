@@ -45,6 +45,8 @@ class _Record:
         return value if isinstance(value := self.field(key), list) else [value]
 
     def _as_text(self, key: str, value: object) -> str:
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
         if type(value) not in (str, int):
             raise InputError(f"{self.at}: {key!r} holds {value!r:.40}. It should be a text, in quotes.")
         return str(value).strip()
@@ -54,24 +56,28 @@ def read_documents(path: Path, text: str) -> Entries | None:
     """None if the JSON is of no format that is known."""
     if not (records := list(_records(path, text))):
         return Entries("queries", [])
-    first = records[0]
-    if first.has("query") or first.has("relevant"):
+
+    def has(*keys: str) -> bool:
+        # Any record may show the format, so that a fault in the first one is named like any other.
+        return any(record.has(*keys) for record in records)
+
+    if has("query") or has("relevant"):
         return Entries("queries", [entry for n, record in enumerate(records, 1) for entry in _own(record, n)])
-    if first.has("images", "annotations"):
+    if has("images", "annotations"):
         return Entries("captions", [entry for record in records for entry in _coco(record)])
-    if first.has("videos", "sentences"):
+    if has("videos", "sentences"):
         return Entries("captions", [entry for record in records for entry in _msrvtt(record)])
-    if first.has("images"):
+    if has("images"):
         return Entries("captions", [entry for record in records for entry in _karpathy(record)])
-    if first.has("iiw", "image/key"):
+    if has("iiw", "image/key"):
         return Entries("captions", [Entry(r.at, r.text("image/key"), r.text("iiw")) for r in records])
-    if first.has("video", "description"):  # DiDeMo
+    if has("video", "description"):  # DiDeMo
         return Entries("paragraphs", [Entry(r.at, r.text("video"), r.text("description")) for r in records])
-    if first.has("id", "caption"):  # MSVD
+    if has("id", "caption"):  # MSVD
         return Entries(
             "paragraphs", [Entry(r.at, r.text("id"), t) for r in records for t in r.texts("caption") or [""]]
         )
-    if any(isinstance(value, dict) and _Record(value, "").has("sentences") for value in first.value.values()):
+    if any(isinstance(value, dict) and _Record(value, "").has("sentences") for value in records[0].value.values()):
         return Entries("paragraphs", [entry for record in records for entry in _activitynet(record)])
     return None
 

@@ -1,6 +1,6 @@
 """What every annotation format is read into."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -29,6 +29,7 @@ class Entries:
 
 
 def read_grade(value: object, at: str) -> int:
-    if not (whole := re.fullmatch(r"([+-]?\d{1,3})(\.0)?", str(value).strip())):
-        raise InputError(f"{at}: the grade is {value!r}. Write a whole number: 0 for wrong, 1 or more for right.")
-    return int(whole[1])
+    with suppress(ValueError):
+        if (number := float(str(value))).is_integer():
+            return int(number)
+    raise InputError(f"{at}: the grade is {value!r}. Write a whole number: 0 for wrong, 1 or more for right.")

@@ -15,9 +15,9 @@ _QRELS = "TREC qrels (query, 0, file, grade)"
 _MSVD = "MSVD (clip, sentence)"
 _PATTERNS = {
     _QRELS: re.compile(r"(?P<query>\S+)\s+(?:Q0|[\d.]+)\s+(?P<name>\S+)\s+(?P<grade>[+-]?[\d.]+)"),
-    "Flickr tokens (file#number, tab, caption)": re.compile(r"(?P<name>[^\t]+)#\d+\t(?P<text>.+)"),
+    "Flickr tokens (file#number, tab, caption)": re.compile(r"(?P<name>[^\t]+)#\d+\t(?P<text>[^\t]+)"),
     "LSMDC (clip, four times, sentence; tabs between)": re.compile(
-        r"(?P<name>[^\t]+)(?:\t\d+\.\d\d\.\d\d\.\d+){4}\t(?P<text>.+)"
+        r"(?P<name>[^\t]+)(?:\t\d+\.\d\d\.\d\d\.\d+){4}\t(?P<text>[^\t]+)"
     ),
     _MSVD: re.compile(r"(?P<name>[\w-]+_\d+_\d+)\s+(?P<text>.+)"),
 }

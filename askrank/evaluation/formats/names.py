@@ -23,7 +23,7 @@ def unquoted(word: str) -> str:
 
 
 class Names:
-    """Finds a file by its path, its name or its stem."""
+    """Finds a file by its path, its name or its stem. Letter case counts only where it tells two files apart."""
 
     def __init__(self, files: Iterable[str]) -> None:
         self._files = set(files)
@@ -52,6 +52,8 @@ class Names:
         return self.find(unquoted(word), at) or self.find(word, at)
 
     def _only(self, found: list[str], written: str, at: str) -> str:
+        if len({_plain(file) for file in found}) == 1:
+            found = [file for file in found if written in file] or found
         file, folder = found[0], _folder(written)
         if len(found) > 1:
             raise InputError(f"{at}: {written!r} could be {file!r} or {found[1]!r}. Give its path and extension.")
@@ -64,7 +66,7 @@ class Names:
 
 
 def _plain(path: str) -> str:
-    return posixpath.normpath(unicodedata.normalize("NFC", path.strip()).replace("\\", "/"))
+    return posixpath.normpath(unicodedata.normalize("NFC", path.strip()).replace("\\", "/").casefold())
 
 
 def _folder(path: str) -> str:
