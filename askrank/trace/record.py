@@ -1,0 +1,141 @@
+"""The trace file: JSON Lines, one event a line, each with the format's version and its run's id."""
+
+import json
+import math
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from askrank.trace.private import write_private
+from askrank.trace.redact import HIDDEN, redactor
+from askrank.values.errors import StoreError
+from askrank.values.events import Event, Failed, Finished, Started
+from askrank.values.ranking import Ranking
+from askrank.values.steps import Step
+
+VERSION = 1
+
+_MARK = '{"askrank_trace":'
+_EVENTS: dict[str, type[Event]] = {"started": Started, "step": Step, "finished": Finished, "failed": Failed}
+_RANKING_FIELDS = {field.name: field.type for field in fields(Ranking) if field.name not in ("steps", "candidates")}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One query's events, in order. A run that was killed has neither a ranking nor an error."""
+
+    id: str
+    events: tuple[Event, ...]
+
+    @classmethod
+    def of(cls, ranking: Ranking) -> Self:
+        """The run that made `ranking`, but for its settings."""
+        started = min((step.started for step in ranking.steps), default=0.0)
+        return cls("", (Started(ranking.query, started), *ranking.steps, Finished(ranking)))
+
+    @property
+    def query(self) -> str:
+        return next((event.query for event in self.events if isinstance(event, Started)), "")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return next((event.settings for event in self.events if isinstance(event, Started)), {})
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(event for event in self.events if isinstance(event, Step))
+
+    @property
+    def ranking(self) -> Ranking | None:
+        return next((event.ranking for event in self.events if isinstance(event, Finished)), None)
+
+    @property
+    def error(self) -> str | None:
+        return next((event.error for event in self.events if isinstance(event, Failed)), None)
+
+
+class TraceFile:
+    """Takes the events of any number of runs, from any thread. Its first write replaces an older trace."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self._begun = False
+        self._lock = threading.Lock()
+
+    def write(self, run: str, event: Event) -> None:
+        """Add one line, which is in the file when this returns."""
+        content = _plain(event, redactor())
+        if isinstance(event, Started) and isinstance(places := content["settings"].get("places"), dict):
+            # A server's address may lack the scheme by which a URL is recognised.
+            places |= {role: f"{HIDDEN}@{at.rpartition('@')[2]}" for role, at in places.items() if _has_login(at)}
+        line = {"askrank_trace": VERSION, "run": run, "event": type(event).__name__.lower(), **content}
+        # JSON's escapes, unlike UTF-8, can hold the lone surrogates of a file name that is not UTF-8.
+        text = json.dumps(line, ensure_ascii=True, separators=(",", ":")) + "\n"
+        with self._lock:
+            write_private(self.path, text, kind="trace", mark=_MARK, append=self._begun)
+            self._begun = True
+
+
+def read_trace(path: str | PathLike[str]) -> list[Run]:
+    """The runs, in the order in which they began."""
+    runs: dict[str, list[Event]] = {}
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            if not file.peek().startswith(_MARK.encode()):
+                raise StoreError(f"{path} is no askrank trace. Make one with --trace FILE.")
+            for number, line in enumerate(file, 1):
+                try:
+                    content = json.loads(line)
+                    if (version := content["askrank_trace"]) > VERSION:
+                        raise StoreError(f"{path} is a trace of version {version}. Upgrade askrank to read it.")
+                    events = runs.setdefault(str(content["run"]), [])
+                    events.append(_event(content, events))
+                except (ValueError, LookupError, TypeError):
+                    if line.endswith(b"\n"):  # otherwise the writer was killed in the middle of its last line
+                        raise StoreError(f"{path}, line {number}: the trace is damaged. Delete that line.") from None
+    except OSError as error:
+        raise StoreError(f"Cannot read the trace {path}: {error.strerror}.") from None
+    return [Run(run, tuple(events)) for run, events in runs.items()]
+
+
+def _has_login(place: object) -> bool:
+    return isinstance(place, str) and "@" in place and "://" not in place
+
+
+def _plain(value: Any, redact: Callable[[str], str]) -> Any:
+    """Strict JSON values, with every text redacted."""
+    if isinstance(value, str):
+        return redact(value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if is_dataclass(value):
+        names = _RANKING_FIELDS if isinstance(value, Ranking) else [field.name for field in fields(value)]
+        return {name: _plain(getattr(value, name), redact) for name in names}
+    if isinstance(value, Mapping):
+        return {redact(str(key)): _plain(part, redact) for key, part in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(part, redact) for part in value]
+    return redact(str(value))
+
+
+def _event(content: dict[str, Any], earlier: list[Event]) -> Event:
+    kind = _EVENTS[content["event"]]
+    if kind is not Finished:
+        event: Event = _adapter(kind).validate_python(content)
+        return event
+    saved = content["ranking"]
+    known = {
+        name: _adapter(hint).validate_python(saved[name]) for name, hint in _RANKING_FIELDS.items() if name in saved
+    }
+    return Finished(Ranking(**known, steps=tuple(event for event in earlier if isinstance(event, Step))))
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
