@@ -10,6 +10,7 @@ _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|CREDENTIAL|A
 _PLACE_NAME = re.compile(r"_(PATH|FILE|DIR|SOCK|URL)$", re.IGNORECASE)
 _URL = re.compile(r"://(?P<user>[^\s/?#]*@)?(?P<place>[^\s?#]*)(?P<query>[?#][^\s\"<>]*[^\s\"<>'),.:;])?")
 _TOKEN = re.compile(r"Bearer [\w.~+/=-]{16,}|sk-(?<![\w-]sk-)(?=[\w-]{0,60}[A-Z])[\w-]{32,}|hf_[A-Za-z0-9]{30,}")
+_PARAMETER = re.compile(r"([?&][\w-]{0,30}(?:key|token|secret|password|sig|signature)=)[^\s&\"'<>]+", re.IGNORECASE)
 _DATA_URI = re.compile(r"(data:[\w/+.=;-]{0,80},)[\w+/=%-]{64,}")
 
 
@@ -25,7 +26,7 @@ def redactor() -> Callable[[str], str]:
         text = _DATA_URI.sub(lambda uri: f"{uri[1]}{_stand_in('omitted', uri[0])}", text)
         for secret in secrets:
             text = text.replace(secret, HIDDEN)
-        return _TOKEN.sub(HIDDEN, _URL.sub(_bare_url, text))
+        return _TOKEN.sub(HIDDEN, _PARAMETER.sub(rf"\1{HIDDEN}", _URL.sub(_bare_url, text)))
 
     return redact
 

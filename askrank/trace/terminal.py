@@ -59,7 +59,7 @@ def show_run(run: Run, console: Console, *, full: bool = False) -> None:
         console.print(plain(wording.ending(run), "bold red"))
         return
     if any(result.parts for result in run.ranking):
-        console.print(Text.assemble(("Each signal's part in each score", "bold"), (" (as measured)", "dim")))
+        console.print(Text("Each signal's part in each score", "bold"))
         console.print(_parts(run.ranking))
         console.print()
     show_ranking(run.ranking, console)
@@ -151,18 +151,13 @@ def _facts(rows: Sequence[tuple[str, str, str]], full: bool) -> Table:
 
 
 def _parts(ranking: Ranking) -> Table:
-    contenders = [result for result in ranking if result.parts]
-    signals = list(dict.fromkeys(name for result in contenders for name in result.parts))
-    heads = [name + (f"\nx {ranking.weights[name]:.2f}" if name in ranking.weights else "") for name in signals]
-    numbers = [Column(plain(head), justify="right", overflow="fold") for head in (*heads, "Score")]
-    table = _table(Column("#", justify="right"), Column("Candidate", overflow="fold"), *numbers)
-    for result in contenders:
-        cells = [
-            Text.assemble(
-                f"{result.parts[name]:+.2f}" if name in result.parts else "",
-                (f" ({result.signals[name]:.3g})" if name in result.signals else "", "dim"),
-            )
-            for name in signals
-        ]
-        table.add_row(str(result.rank), _name(result), *cells, f"{result.score:.2f}")
+    # A row for each signal, since six of them side by side do not fit 80 columns.
+    numbers = [Column(name, justify="right", no_wrap=True) for name in ("Measured", "Weight", "Part", "Score")]
+    table = _table(Column("#", justify="right"), Column("Candidate and signals", overflow="fold"), *numbers)
+    for result in ranking:
+        if result.parts:
+            table.add_row(str(result.rank), _name(result), "", "", "", f"{result.score:.2f}")
+        for name, part in result.parts.items():
+            inputs = [f"{known[name]:.2f}" if name in known else "" for known in (result.signals, ranking.weights)]
+            table.add_row("", plain(f"  {name}"), *inputs, Text(f"{part:+.2f}", "red" if part < 0 else "green"))
     return table
