@@ -1,0 +1,164 @@
+"""A folder's spans in memory, and the search through them. Everything here blocks."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askrank.library.codes import rough_cosines
+from askrank.library.store import Entry, Store
+from askrank.tools.embedding import Embedded, score
+from askrank.tools.protocols import Vectors
+from askrank.values.candidate import Item
+from askrank.values.errors import StoreError
+
+Numbers: TypeAlias = NDArray[np.intp]
+Out = TypeVar("Out")
+
+WHOLE = 20_000
+"""Up to this many spans, all vectors are held in memory. Of more, only their codes are."""
+SPANS_AHEAD = 3
+"""How many spans of one video may come before other files."""
+_SPARE = 64
+"""How many spans more than twice those wanted are scored exactly."""
+
+
+class Catalogue:
+    """It reads the store on first use, and again if another scan has cleared away the version that it was reading."""
+
+    def __init__(self, store: Store, prefix: str, entries: dict[str, Entry]) -> None:
+        self.entries = entries
+        self._load = lambda: _Loaded(store, prefix, entries)
+        self._loaded: _Loaded | None = None
+        self._loading = threading.Lock()
+
+    def best(
+        self, query: Vectors, n: int | None, among: Collection[str] | None, without: Collection[str]
+    ) -> list[Item]:
+        return self._with(lambda loaded: loaded.best(query, n, among, without))
+
+    def items(self, names: Collection[str]) -> list[tuple[Item, Embedded]]:
+        return self._with(lambda loaded: loaded.items(loaded.places_of(names)))
+
+    def _with(self, use: Callable[["_Loaded"], Out], retries: int = 3) -> Out:
+        with self._loading:
+            loaded = self._loaded = self._loaded or self._load()
+        try:
+            return use(loaded)
+        except StoreError:
+            if not retries:
+                raise
+        with self._loading:
+            if self._loaded is loaded:
+                self._loaded = None
+        del loaded
+        return self._with(use, retries - 1)
+
+
+class _Loaded:
+    """A place is one span of one file. Copies of a file share their spans, and so tie exactly."""
+
+    def __init__(self, store: Store, prefix: str, entries: dict[str, Entry]) -> None:
+        self._prefix, self._entries, self._names = prefix, entries, list(entries)
+        numbers: dict[str, int] = {}
+        contents = np.fromiter((numbers.setdefault(entry[2], len(numbers)) for entry in entries.values()), np.intp)
+        with store.spans_of(list(numbers)) as spans:
+            count = len(spans.contents)
+            self._read: Callable[[Numbers], list[Embedded]] = spans.read
+            self._cosines: Callable[[Vectors], Vectors]
+            if count > WHOLE:
+                codes, steps = spans.codes()
+                self._cosines = lambda query: rough_cosines(codes, steps, query)
+            else:
+                held = spans.read(np.arange(count))
+                pooled = np.array([span.pooled for span in held])
+                self._read = lambda wanted: [held[number] for number in wanted.tolist()]
+                self._cosines = lambda query: pooled @ query
+        sizes = np.bincount(spans.contents, minlength=len(numbers))
+        self._sizes = sizes[contents]
+        self._firsts = self._sizes.cumsum() - self._sizes
+        self._file = np.repeat(np.arange(len(contents)), self._sizes)
+        by_content = np.argsort(spans.contents, kind="stable")
+        self._span = by_content[_ranges((sizes.cumsum() - sizes)[contents], self._sizes)]
+
+    def best(
+        self, query: Vectors, n: int | None, among: Collection[str] | None, without: Collection[str]
+    ) -> list[Item]:
+        places = None if among is None else self.places_of(among)
+        if without:
+            places = np.setdiff1d(np.arange(len(self._span)) if places is None else places, self.places_of(without))
+        if n is not None and len(self._span):
+            places = self._likely(query, n, places)
+        ranked = sorted(
+            (item for item, _ in self.items(np.arange(len(self._span)) if places is None else places, query)),
+            key=lambda item: (-(item.score or 0.0), item.id, item.start),
+        )
+        return ranked if n is None else _spread(ranked, n)
+
+    def items(self, places: Numbers, query: Vectors | None = None) -> list[tuple[Item, Embedded]]:
+        pairs = []
+        for file, span in zip(self._file[places].tolist(), self._read(self._span[places]), strict=True):
+            name = self._names[file]
+            value, frame_scores = (None, ()) if query is None else score(span, query)
+            digest = self._entries[name][2]
+            item = Item(name, self._prefix + name, value, span.start, span.end, digest, None, span.times, frame_scores)
+            pairs.append((item, span))
+        return pairs
+
+    def places_of(self, names: Collection[str]) -> Numbers:
+        files = np.array(sorted({self._numbers[name] for name in names if name in self._numbers}), np.intp)
+        return _ranges(self._firsts[files], self._sizes[files])
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self._names)}
+
+    def _likely(self, query: Vectors, n: int, among: Numbers | None) -> Numbers:
+        """The places worth scoring exactly: the nearest by their pooled vectors, from enough different files."""
+        cosines = self._cosines(query)[self._span if among is None else self._span[among]]
+        enough = reach = 2 * n + _SPARE
+        while True:
+            floor = np.partition(cosines, -reach)[-reach] if reach < len(cosines) else -np.inf
+            near = np.flatnonzero(cosines >= floor)
+            near = near[np.argsort(-cosines[near], kind="stable")]
+            places = near if among is None else among[near]
+            turns = _turns(self._file[places])
+            ahead = turns < SPANS_AHEAD
+            if ahead.sum() >= enough or reach >= len(cosines):
+                # Ties at the floor all stay, so that the id decides between them.
+                last = cosines[near[ahead][:enough]].min(initial=np.inf)
+                return np.concatenate([places[ahead & (cosines[near] >= last)], places[~ahead][:enough]])
+            reach *= 4
+
+
+def _ranges(starts: Numbers, sizes: Numbers) -> Numbers:
+    """The ranges with these starts and sizes, end to end."""
+    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+
+
+def _turns(files: Numbers) -> Numbers:
+    """How often each value has come before."""
+    order = np.argsort(files, kind="stable")
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(files)) - np.searchsorted(files[order], files[order])
+    return turns
+
+
+def _spread(ranked: list[Item], n: int) -> list[Item]:
+    """A video's further spans only fill what room is left. Their scores are lowered, so that they stay behind."""
+    seen: Counter[str] = Counter()
+    ahead: list[Item] = []
+    behind: list[Item] = []
+    for item in ranked:
+        seen[item.id] += 1
+        (ahead if seen[item.id] <= SPANS_AHEAD else behind).append(item)
+    if len(ahead) >= n or not behind:
+        return ahead[:n]
+    excess = (behind[0].score or 0.0) - (ahead[-1].score or 0.0)
+    drop = excess + 1e-6 if excess >= 0 else 0.0
+    return ahead + [replace(item, score=(item.score or 0.0) - drop) for item in behind[: n - len(ahead)]]
