@@ -32,22 +32,20 @@ def sample(video: Video, start: float, end: float, longest: float, fit: Fit) -> 
     step = max(min(1 / 3, length / 16), blind / 2, length / _PER_SPAN)
     blind = max(blind, min(step, 12)) if step > 1 else blind
     frames = takewhile(lambda timed: timed[0] < end, video.skim(start, blind, step))
-    due, found = start, False
+    last = -math.inf
     for (time, frame), (until, _) in pairwise(chain(frames, [(end, None)])):
         # At a variable frame rate one frame may stay on screen for minutes. It then stands for all of that time.
         held = until - max(time, start) > blind + 2 * step
-        if frame is None or not (held or time >= due):
+        if frame is None or time <= last or not (held or time >= max(start, last + 0.9 * step)):
             continue
         taken = _taken(max(time, start), video.picture(frame, fit))
-        repeats = math.floor(min(until - taken.time, _LONGEST_HOLD) / step) if held else 1
-        for repeat in range(max(repeats, 1)):
-            taken_again = replace(taken, time=round(taken.time + repeat * step, 6))
-            if not found or taken_again.time > due - 0.9 * step:
-                due, found = taken_again.time + 0.9 * step, True
-                yield taken_again
-    if not found:
+        for repeat in range(math.floor(min(until - taken.time, _LONGEST_HOLD) / step) if held and step else 1):
+            last = round(taken.time + repeat * step, 6)
+            yield replace(taken, time=last)
+    if last < 0:
         yield _taken(start, video.frames_at([start], fit)[0])
 
 
 def _taken(time: float, picture: Image.Image) -> Sample:
-    return Sample(time, picture, np.asarray(picture.resize((24, 24), Image.Resampling.BOX), dtype=np.float32) / 255)
+    cells = np.asarray(picture.resize((24, 24), Image.Resampling.BOX))
+    return Sample(time, picture, (cells / 255).astype(np.float32))

@@ -7,9 +7,12 @@ from numpy.typing import NDArray
 
 from askrank.media.samples import Sample
 
+# Seconds: the shortest span, and how far to look on each side of a cut.
 _SHORTEST = 2.0
 _CONTEXT = 4.0
-_CUT = 0.3
+# The least novelty of a cut. Lower values only add cuts within related footage.
+_CUT = 0.35
+# Levels from 0 to 1, in one cell of a signature.
 _SAME = 0.04
 _BLACK = 0.06
 

@@ -107,7 +107,7 @@ def digest(source: str) -> str:
             key = (source, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         with _lock:
             known = _digests.get(key)
-        known = known or hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        known = known or hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     # A data URI as a key would keep the whole picture in memory.
     if not _DATA.match(source):
         with _lock:

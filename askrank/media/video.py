@@ -53,6 +53,8 @@ class Video:
         self._aspect = float(self._stream.sample_aspect_ratio or 1)
         # Each frame of a GIF is drawn over the last, whatever its packets claim.
         self._has_keys = codec.name != "gif"
+        # AVI has no presentation times, and FFmpeg cannot work them out for this codec.
+        self._unstamped = self._container.format.name == "avi" and codec.name == "h264"
         rate = min(float(self._stream.guessed_rate or 30), 60)
         self.load = codec.width * codec.height * rate / _FULL_HD if self._has_keys else 0.0
         """A guess at what decoding costs, where 1 is 1080p at 30 frames a second."""
@@ -77,7 +79,10 @@ class Video:
         packets = self._packets(start)
         if not self._has_keys or blind < 0.2:
             return self._decode(packets)
-        self._decoder.skip_frame = "NONREF"
+        self._decoder.skip_frame = "DEFAULT" if self._unstamped else "NONREF"
+        if self.load > 0.7:
+            # Block edges do not survive the reduction of so large a frame.
+            self._decoder.options = {"skip_loop_filter": "all"}
         return self._decode(self._thinned(packets, blind, step))
 
     def frames_at(self, times: Sequence[float], fit: Fit) -> list[Image.Image]:
@@ -156,7 +161,11 @@ class Video:
     def _demux(self) -> Iterator[Packet]:
         # A recording that was cut off is read as far as it goes.
         with suppress(av.InvalidDataError, av.EOFError):
-            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+            for packet in self._container.demux(self._stream):
+                if self._unstamped:
+                    packet.pts = packet.dts
+                if packet.size:
+                    yield packet
 
     def _thinned(self, packets: Iterable[Packet], blind: float, step: float) -> Iterator["Packet | None"]:
         """Leave out what comes shortly before a key frame, as nothing later depends on it. None marks each gap."""
@@ -179,6 +188,7 @@ class Video:
         yield from waiting
 
     def _decode(self, packets: Iterable["Packet | None"]) -> Iterator[Timed]:
+        owed: list[float] = []
         for packet in chain(packets, [None]):
             try:
                 frames = self._decoder.decode(packet)
@@ -187,4 +197,9 @@ class Video:
                 frames = []
             if packet is None:
                 self._decoder.flush_buffers()
-            yield from ((self._time(frame), frame) for frame in frames)
+            elif self._unstamped:
+                owed.append(self._time(packet))
+            for frame in frames:
+                if frame.key_frame:
+                    owed = [time for time in owed if time >= self._time(frame)]
+                yield owed.pop(0) if owed else self._time(frame), frame

@@ -1,0 +1,42 @@
+"""Small pictures and videos, made for tests."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image
+
+
+def scene(seed, size=(96, 64)):
+    """A smooth picture with colours and a layout of its own."""
+    random = np.random.default_rng(seed)
+    cells = random.integers(0, 160, 3) + random.integers(0, 96, (4, 4, 3))
+    return Image.fromarray(cells.astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
+
+
+def difference(one, other):
+    """The mean difference of two pictures, from 0 to 255."""
+    return np.abs(np.asarray(one, dtype=float) - np.asarray(other.resize(one.size), dtype=float)).mean()
+
+
+def write_video(path, pictures, *, fps=5, times=None, codec="libx264", options=None, muxing=None, prepare=None):
+    with av.open(str(path), "w", options=muxing or {}) as container:
+        stream = container.add_stream(codec, rate=fps, options=options or {})
+        stream.width, stream.height = pictures[0].size
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.thread_count = 1
+        if times:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(stream)
+        for index, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_image(picture)
+            frame.pts = round(times[index] * 1000) if times else index
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return str(path)
+
+
+def shots(*seconds, fps=5):
+    """Still scenes 0, 1, 2 and so on, each for so many seconds."""
+    return [picture for seed, length in enumerate(seconds) for picture in [scene(seed)] * round(length * fps)]
