@@ -80,9 +80,6 @@ class Video:
         if not self._has_keys or blind < 0.2:
             return self._decode(packets)
         self._decoder.skip_frame = "DEFAULT" if self._unstamped else "NONREF"
-        if self.load > 0.7:
-            # Block edges do not survive the reduction of so large a frame.
-            self._decoder.options = {"skip_loop_filter": "all"}
         return self._decode(self._thinned(packets, blind, step))
 
     def frames_at(self, times: Sequence[float], fit: Fit) -> list[Image.Image]:

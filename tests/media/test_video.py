@@ -59,7 +59,7 @@ def test_seeking_finds_the_frames_that_were_indexed(tmp_path, monkeypatch, name,
     for span in spans:
         assert all(span.start <= time < span.end for time in span.times)
         for indexed, sought in zip(span.frames, read_frames(source, span.times, 96), strict=True):
-            assert difference(indexed, sought) <= (3 if costly else 0)
+            assert difference(indexed, sought) == 0
 
 
 def test_a_long_video_is_cut_at_scenes_without_slivers(tmp_path):
