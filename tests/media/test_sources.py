@@ -129,6 +129,14 @@ def server(tmp_path, monkeypatch):
     requests = []
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path != "/to-ftp":
+                super().do_GET()
+                return
+            self.send_response(302)
+            self.send_header("Location", f"ftp://127.0.0.1:{self.server.server_port}/a.jpg")
+            self.end_headers()
+
         def log_message(self, *_):
             requests.append(self.path)
 
@@ -150,7 +158,9 @@ def test_a_url_is_fetched_only_if_allowed(server, lazy):
     assert requests == ["/a.jpg"]
 
 
-@pytest.mark.parametrize(("name", "reason"), [("a.jpg", "download it"), ("missing.jpg", "404")])
+@pytest.mark.parametrize(
+    ("name", "reason"), [("a.jpg", "download it"), ("missing.jpg", "404"), ("to-ftp", "only http")]
+)
 def test_a_failed_download_is_named(server, monkeypatch, name, reason):
     monkeypatch.setattr(sources, "MAX_DOWNLOAD_BYTES", 3)
     candidate = Candidate(f"{server[0]}/{name}")
