@@ -51,6 +51,8 @@ class Item:
     """The span's key frames in seconds, where the encoder has seen them."""
     frame_scores: tuple[float, ...] = ()
     """The encoder's score of each key frame for this query."""
+    position: int = 0
+    """Its place in the list that was handed in."""
 
 
 @dataclass(frozen=True)

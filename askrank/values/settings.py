@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from askrank.values.errors import InputError
 from askrank.values.text import read_text
@@ -33,6 +33,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "description_tokens": 512,
         "answer_tokens": 64,
     },
+}
+
+PER_CALL = {
+    *("k", "max_looks", "margin", "explain", "only_matches", "fusion", "weights"),
+    *("questions", "without", "frames", "fps", "timeout"),
 }
 
 
@@ -62,7 +67,7 @@ class Settings(BaseModel):
     # The shortlist and fusion
     k: PositiveInt = 20
     max_looks: PositiveInt | None = None
-    margin: float | None = None
+    margin: NonNegativeFloat | None = None
     explain: NonNegativeInt = 1
     only_matches: bool = False
     fusion: Literal["fitted", "minmax"] = "fitted"
@@ -93,7 +98,7 @@ class Settings(BaseModel):
     timeout: PositiveFloat | None = None
     retries: NonNegativeInt = 3
 
-    cache_gigabytes: float = 5.0
+    cache_gigabytes: NonNegativeFloat = 5.0
 
     @classmethod
     def load(cls, *, preset: str | None = None, config: str | Path | None = None, **given: Any) -> Self:
@@ -102,8 +107,18 @@ class Settings(BaseModel):
         saved_preset = saved.pop("preset", None)
         if unknown := {preset, saved_preset} - {None, *PRESETS}:
             raise InputError(f"There is no preset {unknown.pop()!r}. Choose from: {', '.join(PRESETS)}.")
+        return cls._checked(PRESETS.get(saved_preset, {}) | saved | PRESETS.get(preset or "", {}) | given)
+
+    def for_call(self, options: dict[str, Any]) -> Self:
+        """These settings with one call's own options."""
+        if fixed := options.keys() - PER_CALL:
+            raise InputError(f"{fixed.pop()!r} cannot be set for one call. These can: {', '.join(sorted(PER_CALL))}.")
+        return self._checked(dict(self) | options) if options else self
+
+    @classmethod
+    def _checked(cls, values: dict[str, Any]) -> Self:
         try:
-            return cls(**PRESETS.get(saved_preset, {}) | saved | PRESETS.get(preset or "", {}) | given)
+            return cls(**values)
         except ValidationError as error:
             faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise InputError(f"These settings cannot be used. {faults}.") from None

@@ -1,0 +1,1 @@
+"""The templates, as text files, and their loader."""

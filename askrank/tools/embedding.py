@@ -1,0 +1,56 @@
+"""Embed a file's spans, and score a span against a query."""
+
+import asyncio
+from dataclasses import dataclass
+
+import numpy as np
+
+from askrank.media.read import read_spans
+from askrank.tools.cache import key_of
+from askrank.tools.protocols import Encoder, Vectors
+from askrank.tools.windows import unit
+from askrank.values.settings import Settings
+
+_TEMPERATURE = 5.0
+"""In logits. A frame that scores this much below the best one counts for about a third as much."""
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A picture, or a span of a video, with one vector for each key frame."""
+
+    start: float | None
+    end: float | None
+    times: tuple[float, ...]
+    vectors: Vectors
+
+    @property
+    def pooled(self) -> Vectors:
+        return unit(self.vectors.mean(0))
+
+
+async def embed_media(
+    encoder: Encoder, source: str, settings: Settings, start: float | None = None, end: float | None = None
+) -> list[Embedded]:
+    """Only one span's frames are in memory at a time."""
+    side = await encoder.side()
+    spans = read_spans(source, side, frames=settings.index_frames, longest=settings.longest_span, start=start, end=end)
+    embedded = []
+    while span := await asyncio.to_thread(lambda: next(spans, None)):
+        embedded.append(Embedded(span.start, span.end, span.times, await encoder.embed_pictures(span.frames)))
+    return embedded
+
+
+async def embedding_key(encoder: Encoder, settings: Settings) -> str:
+    """Names everything that the vectors depend on."""
+    card = await encoder.card()
+    return key_of(card.name, card.revision, settings.index_frames, settings.longest_span)[:24]
+
+
+def score(span: Embedded, query: Vectors) -> tuple[float, tuple[float, ...]]:
+    """The span's logit and each frame's. The frames that are closest to the query count most."""
+    frames = span.vectors @ query
+    if not span.times:
+        return float(frames[0]), ()
+    shares = np.exp((frames - frames.max()) / _TEMPERATURE)
+    return float(unit(shares @ span.vectors) @ query), tuple(frames.tolist())

@@ -1,0 +1,81 @@
+"""Find a model's files, and choose where and in which number format it runs."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import try_to_load_from_cache
+
+from askrank.values.errors import ModelError
+from askrank.values.settings import Settings
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: str
+    """A device, or one of accelerate's device maps, such as "auto"."""
+    dtype: torch.dtype
+    int8: bool
+
+    @property
+    def precision(self) -> str:
+        return ("int8+" if self.int8 else "") + str(self.dtype).removeprefix("torch.")
+
+
+def placement(place: str | None, precision: str) -> Placement:
+    """The best device there is, and the fastest number format that it has instructions for."""
+    device = place or ("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+    cpu = torch.cpu.get_capabilities()
+    int8 = device == "cpu" and bool(cpu.get("avx512_vnni") or cpu.get("avx_vnni"))
+    if precision == "int8" and not int8:
+        raise ModelError(f"int8 needs a processor with VNNI instructions, and {device} is none. Use precision='auto'.")
+    if precision not in ("auto", "int8"):
+        return Placement(device, getattr(torch, precision), int8=False)
+    if device == "cpu" or not (device == "mps" or torch.cuda.is_available()):
+        return Placement(device, torch.bfloat16 if cpu.get("avx512_bf16") else torch.float32, int8)
+    bfloat16 = device != "mps" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return Placement(device, torch.bfloat16 if bfloat16 else torch.float16, int8=False)
+
+
+def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> Any:
+    """Load from disk without touching the network. Only what is missing is downloaded, with a progress bar."""
+    options["trust_remote_code"] = settings.trust_remote_code
+    hook, verbosity = transformers.logging.set_tqdm_hook(_no_bar), transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        try:
+            return loader.from_pretrained(name, local_files_only=True, **options)
+        except (OSError, ValueError):
+            return loader.from_pretrained(name, **options)
+    except (OSError, ValueError, ImportError, torch.OutOfMemoryError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise ModelError(f"Cannot load the model {name}: {reason} Check its name, and the network.") from error
+    finally:
+        transformers.logging.set_tqdm_hook(hook)
+        transformers.logging.set_verbosity(verbosity)
+
+
+def network(loader: Any, name: str, settings: Settings, where: Placement) -> Any:
+    """A model's weights, in place and ready for inference. transformers would make up any that the files lack."""
+    model, report = pretrained(
+        loader, name, settings, dtype=where.dtype, device_map=where.device, output_loading_info=True
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ModelError(f"{name} has no weights for {missing[0]}, so it is the wrong kind of model for this role.")
+    return model.eval().requires_grad_(False)
+
+
+def revision(name: str | Path) -> str:
+    """The hub's commit, or for a folder a hash of its files' sizes and times."""
+    if Path(name).is_dir():
+        files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(Path(name).iterdir()) if f.is_file()]
+        return hashlib.sha256(repr(files).encode()).hexdigest()[:12]
+    return Path(str(try_to_load_from_cache(str(name), "config.json"))).parent.name[:12]
+
+
+def _no_bar(factory: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    # Reading weights from disk takes a moment; downloads have their own bars, from huggingface_hub.
+    return factory(*args, **options | {"disable": True})

@@ -1,0 +1,178 @@
+"""A language or vision-language model through transformers."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+import transformers
+from cachetools import LRUCache
+from PIL.Image import Image
+from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
+from askrank.tools import worker
+from askrank.tools.cache import Cache, key_of
+from askrank.tools.hf.chat import Chat
+from askrank.tools.hf.loading import network, placement, pretrained, revision
+from askrank.tools.hf.packed import Opening, Packed, can_pack
+from askrank.tools.hf.plain import ask_plainly
+from askrank.tools.hf.tower import Tower
+from askrank.tools.protocols import Card, Reply, Request, View, Write
+from askrank.values.errors import CallError, ModelError
+from askrank.values.settings import Settings
+
+_BATCH = 24
+_HOT_TOKENS = 12_000
+"""The keys and values of this many prefix tokens stay in memory: about 500 MB for the default model."""
+
+
+@dataclass(frozen=True)
+class _Job:
+    requests: Sequence[Request]
+    opening: Opening | None = None
+    frames: list[Image] = field(default_factory=list)
+    times: tuple[float, ...] = ()
+
+
+class TransformersModel:
+    """Everything that touches torch or the tokenizer runs on the models' thread."""
+
+    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
+        self._name, self._settings = name, settings
+        self._where = placement(place, settings.precision)
+        self._cache = Cache(settings.cache_gigabytes)
+        self._hot: LRUCache[Any, Opening] = LRUCache(_HOT_TOKENS, _size)
+        self._batch = _BATCH
+        self._known: Card | None = None
+
+    async def card(self) -> Card:
+        """Reads the configuration only, so a run whose replies are all cached loads no weights."""
+        self._known = self._known or await worker.alone(self._describe)
+        return self._known
+
+    async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
+        card = await self.card()
+        if view and not card.vision:
+            raise ModelError(f"{self._name} cannot see pictures. Choose a vision-language model.")
+        if not view:
+            job = _Job(requests)
+        elif can_pack(self._config):
+            job = _Job(requests, await self.open(view))
+        else:
+            job = _Job(requests, frames=await self._read(view), times=view.times)
+        return await worker.batched(self._answer, job, self._batch)
+
+    async def open(self, view: View) -> Opening:
+        """The prefix that shows `view`: from memory, from the cache, or else through the vision tower."""
+        await self.card()
+        key = key_of("features", self._name, self._vision_revision, view.digest, view.times)
+        kept = await asyncio.to_thread(self._cache.get, key)
+        frames = [] if kept else await self._read(view)
+        return await worker.alone(partial(self._open, key, view, kept, frames))
+
+    @cached_property
+    def network(self) -> Any:
+        vision = self._config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        loader = transformers.AutoModelForImageTextToText if vision else transformers.AutoModelForCausalLM
+        loaded = network(loader, self._name, self._settings, self._where)
+        if self._settings.adapter:
+            from askrank.tools.hf.adapter import merge_adapter
+
+            merge_adapter(loaded, self._name, self._settings.adapter)
+        return loaded
+
+    @cached_property
+    def chat(self) -> Chat:
+        processor = pretrained(transformers.AutoProcessor, self._name, self._settings)
+        return Chat(processor, self._config, self.network.generation_config, self._settings.resolution)
+
+    @cached_property
+    def packed(self) -> Packed:
+        return Packed(self.network, self.chat, int8=self._where.int8)
+
+    @cached_property
+    def _tower(self) -> Tower:
+        return Tower(self.network, self.chat, video=self._has_video, int8=self._where.int8)
+
+    @cached_property
+    def _config(self) -> Any:
+        return pretrained(transformers.AutoConfig, self._name, self._settings)
+
+    @cached_property
+    def _has_video(self) -> bool:
+        return self._config.model_type == "smolvlm" or getattr(self._config, "video_token_id", None) is not None
+
+    @cached_property
+    def _vision_revision(self) -> str:
+        side = f"+{self._settings.resolution}px" if self._settings.resolution else ""
+        return f"{revision(self._name)}+{self._where.precision}{side}"
+
+    def _describe(self) -> Card:
+        vision = self._config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        adapter = self._settings.adapter
+        if adapter and not adapter.is_dir():
+            raise ModelError(f"There is no adapter at {adapter}. Make one with `askrank tune`.")
+        tuned = self._vision_revision + (f"+adapter-{revision(adapter)}" if adapter else "")
+        return Card(f"hf:{self._name}", tuned, vision, self._has_video, log_probabilities=True, likelihood=True)
+
+    async def _read(self, view: View) -> list[Image]:
+        # A squashing model fills its square from the shorter side; others pay for each pixel.
+        usual = 1024 if self._config.model_type == "smolvlm" else 448 if view.times else 768
+        return await asyncio.to_thread(view.read, self._settings.resolution or usual)
+
+    @torch.inference_mode()
+    def _open(self, key: str, view: View, features: bytes | None, frames: list[Image]) -> Opening:
+        if key not in self._hot:  # another query may have wanted the same picture at the same moment
+            if not features:
+                try:
+                    features = self._tower.features(frames, view.times)
+                except torch.OutOfMemoryError as error:
+                    raise CallError(f"{self._name} ran out of memory. Lower the resolution or the frames.") from error
+                self._cache.put(key, features, view.digest)
+            self._hot[key] = self._tower.opening(features, view.times)
+        return self._hot[key]
+
+    @torch.inference_mode()
+    def _answer(self, jobs: list[_Job]) -> Sequence[list[Reply] | Exception]:
+        try:
+            return self._answer_together(jobs)
+        except torch.OutOfMemoryError:
+            self._hot.clear()
+            self._batch = max(len(jobs) // 2, 1)
+            failure = CallError(f"{self._name} ran out of memory. Use a smaller model, resolution or query.")
+        except CallError as error:
+            failure = error
+        half = len(jobs) // 2
+        return [*self._answer(jobs[:half]), *self._answer(jobs[half:])] if half else [failure]
+
+    def _answer_together(self, jobs: list[_Job]) -> list[list[Reply]]:
+        if not can_pack(self._config):
+            ask = partial(ask_plainly, self.network, self.chat, video=self._has_video)
+            return [[ask(request, job.frames, job.times) for request in job.requests] for job in jobs]
+        trees = [
+            [self.packed.plant(job.opening, job.requests)]
+            if job.opening
+            else [self.packed.plant(self._words(request), [request]) for request in job.requests]
+            for job in jobs
+        ]
+        replies = iter(self.packed.read([tree for planted in trees for tree in planted]))
+        return [[reply for _ in planted for reply in next(replies)] for planted in trees]
+
+    def _words(self, request: Request) -> Opening:
+        """Without a picture, the prefix is the prompt's fixed start: its instructions and examples."""
+        before, after = self.chat.around()
+        fixed = request.prompt.rpartition(request.copies)[0] if isinstance(request, Write) and request.copies else ""
+        if not fixed:
+            return Opening(None, before, after)
+        texts = [before + self.chat.plain(text) for text in (fixed, request.prompt)]
+        ids = tuple(os.path.commonprefix([self.chat.encode(text, start=True) for text in texts]))[:-1]  # type: ignore[arg-type]
+        if ids not in self._hot:
+            self._hot[ids] = Opening(self.packed.fixed_words(ids), before, after)
+        return self._hot[ids]
+
+
+def _size(opening: Opening) -> int:
+    return min(len(opening.prefix.embeddings), _HOT_TOKENS) if opening.prefix else 1

@@ -1,0 +1,117 @@
+"""The graph's state. Its channels hold plain JSON values, and nodes see them as these types."""
+
+import operator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NotRequired, Required, TypeAlias, TypedDict
+
+from langgraph.channels import EphemeralValue
+from pydantic import BaseModel
+
+from askrank.values.candidate import FirstStage, Item, Skipped
+from askrank.values.ranking import Evidence, Region, Skeletons
+from askrank.values.weights import Weights
+
+Update: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a text asks for."""
+
+    subject: str
+    """The text without a request's frame, such as "find me photos of"."""
+    is_question: bool = False
+    phrases: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    """Words that a picture cannot settle."""
+    readable: bool = True
+    """Whether it is in a language that the models read."""
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    phrase: str | None = None
+    """The key phrase that it is about. A closed question without one is about the whole query."""
+    closed: bool = True
+    about: str | None = None
+    """When texts are ranked, the one that it was written for."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """What was learned about one candidate."""
+
+    evidence: tuple[Evidence, ...] = ()
+    signals: dict[str, float] = field(default_factory=dict)
+    description: str = ""
+    skeletons: Skeletons | None = None
+    regions: tuple[Region, ...] = ()
+    failed: str | None = None
+    unreadable: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the shortlist decided. Both counts are from the top of `State.items`."""
+
+    first_stage: FirstStage = "order"
+    contenders: int = 0
+    looks: int = 0
+    weights: Weights = field(default_factory=Weights)
+    video: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+    """The call's own options, which later nodes see in their settings and prompts."""
+
+
+class Input(TypedDict, total=False):
+    """A candidate is a path, a data URI, or a dict with the fields of `Item`."""
+
+    query: Required[str]
+    candidates: Required[Annotated[list[Any], EphemeralValue]]
+    first_stage: NotRequired[Annotated[FirstStage | None, EphemeralValue]]
+    options: NotRequired[Annotated[dict[str, Any], EphemeralValue]]
+
+
+class Output(TypedDict):
+    ranking: dict[str, Any]
+    """The fields of a `Ranking`, which `Ranking.from_dict` reads."""
+
+
+class State(BaseModel):
+    query: str = ""
+    # These three last for one step only, so that a thread's next run never inherits them.
+    candidates: Annotated[list[Any], EphemeralValue] = []
+    first_stage: Annotated[FirstStage | None, EphemeralValue] = None
+    options: Annotated[dict[str, Any], EphemeralValue] = {}
+
+    items: list[Item] = []
+    """The readable candidates, in the first stage's order."""
+    skipped: list[Skipped] = []
+    plan: Plan = Plan()
+    readings: dict[str, Reading] = {}
+    """By text: the query, or each of the texts that are ranked."""
+    questions: list[Question] = []
+    looks: Annotated[dict[str, Look], operator.or_] = {}
+    """By place in `items`."""
+    models: Annotated[dict[str, str], operator.or_] = {}
+    ranking: dict[str, Any] = {}
+
+    def text_of(self, item: Item) -> str:
+        return self.query if item.text is None else item.text
+
+    def seen(self) -> dict[str, tuple[Item, Look]]:
+        """The candidates that were looked at without failure, by their key in `looks`."""
+        good = sorted(int(key) for key, look in self.looks.items() if not look.failed and not look.unreadable)
+        return {str(place): (self.items[place], self.looks[str(place)]) for place in good}
+
+
+class Task(BaseModel):
+    """What the answer step gets for one candidate."""
+
+    key: str
+    item: Item
+    reading: Reading
+    questions: list[Question]
+    contender: bool
+    plan: Plan
