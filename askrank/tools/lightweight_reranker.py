@@ -1,0 +1,55 @@
+"""The VISA paper's text reranker, bge-reranker-v2.5-gemma2-lightweight.
+
+FlagEmbedding's copy of this model does not run on transformers 5. With the library's defaults, which use every layer
+and compress nothing, it is a plain Gemma 2 under a linear head, and that is what runs here.
+"""
+
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer, Gemma2Config, Gemma2Model, Gemma2PreTrainedModel
+
+from askrank.values.errors import ModelError
+
+# The form in which the model was trained.
+_INSTRUCTION = "Predict whether passage B contains an answer to query A."
+
+
+class _Network(Gemma2PreTrainedModel):  # type: ignore[misc]
+    _keys_to_ignore_on_load_unexpected = (r"lm_head\.[1-9]",)
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.model = Gemma2Model(config)
+        # There is a head for each layer, but the library applies the first to whichever one layer is read.
+        head = torch.nn.Linear(config.hidden_size, 1, bias=False)
+        self.lm_head = torch.nn.ModuleList([torch.nn.ModuleDict({"linear_head": head})])
+        self.post_init()
+
+
+class LightweightReranker:
+    """It is called as FlagEmbedding's rerankers are. `place` may be a device map."""
+
+    def __init__(self, name: str, config: dict[str, Any], place: str, precision: str) -> None:
+        plain = {key: value for key, value in config.items() if key not in {"model_type", "auto_map"}}
+        gemma = Gemma2Config(**plain | {"tie_word_embeddings": False})
+        self.tokenizer = AutoTokenizer.from_pretrained(name, config=gemma, trust_remote_code=False)
+        # Only eager attention caps the logits as Gemma 2 was trained.
+        self._network, report = _Network.from_pretrained(
+            name, config=gemma, dtype=precision, device_map=place, attn_implementation="eager", output_loading_info=True
+        )
+        if missing := report["missing_keys"]:
+            raise ModelError(f"The files of flag:{name} lack {min(missing)}. Download the model again.")
+
+    @torch.inference_mode()
+    def compute_score(self, pairs: list[tuple[str, str]], max_length: int, **_: Any) -> list[float]:
+        return [self._score(query, text, max_length) for query, text in pairs]
+
+    def _score(self, query: str, text: str, max_length: int) -> float:
+        parts = [f"A: {query}", "\n", f"B: {text}", _INSTRUCTION]
+        asked, line, passage, instruction = self.tokenizer(parts, add_special_tokens=False)["input_ids"]
+        tokens = [self.tokenizer.bos_token_id, *asked, *line, *passage][:max_length] + line + instruction
+        network = self._network
+        last = network.model(torch.tensor([tokens], device=network.device), use_cache=False).last_hidden_state[0, -1]
+        logit, cap = network.lm_head[0]["linear_head"](last).float(), network.config.final_logit_softcapping
+        return float(cap * torch.tanh(logit / cap) if cap else logit)
