@@ -1,0 +1,138 @@
+"""Calls to a model server: its address, its limits, timeouts and retries. All of it runs on askrank's own loop."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit, urlunsplit
+
+import httpx
+from asyncio_throttle.throttler import Throttler
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential, wait_random
+
+from askrank.values.errors import CallError, InputError, ModelError
+from askrank.values.settings import Settings
+
+Out = TypeVar("Out")
+
+BACKOFF = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.25)
+_PASSING = {408, 429, 500, 502, 503, 504, 529}
+
+
+class Refused(CallError):
+    """The server understood the call and will not take it as it is."""
+
+
+class Server:
+    """One model's way to its server. Models with the same address and limits share those limits."""
+
+    def __init__(self, model: str, url: str, settings: Settings, concurrency: int, secrets: Iterable[str] = ()) -> None:
+        try:
+            parts = urlsplit(url if "://" in url else f"//{url}")
+            _ = parts.port
+        except ValueError:
+            raise InputError(f"The server address for {model} is not a URL. Write it as http://HOST:PORT.") from None
+        self.address = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", "")).strip("/")
+        self.login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        self.loopback = parts.hostname in {None, "localhost", "127.0.0.1", "0.0.0.0", "::1"}
+        self.slots = _slots(self.address, settings.concurrency or concurrency)
+        """Hold one for as long as calls are made."""
+        self._model, self._settings = model, settings
+        self._secrets = [s for s in (*secrets, parts.password, unquote(parts.password or ""), parts.query) if s]
+        self._gone = False
+
+    async def call(self, send: Callable[[], Awaitable[Out]]) -> tuple[Out, int]:
+        """What `send` returns, and how many retries that took."""
+        # Once a server has gone, every waiting candidate would otherwise sit through all its retries in turn.
+        retries = 0 if self._gone else self._settings.retries
+        attempts = AsyncRetrying(
+            retry=retry_if_exception(_passing),
+            wait=_pause,
+            stop=lambda state: state.attempt_number > retries or state.upcoming_sleep > self._longest_pause,
+            reraise=True,
+        )
+        try:
+            outcome: Out = await attempts(self._attempt, send)
+        except ModelError:
+            raise
+        except Exception as error:
+            self._gone = _unreachable(error)
+            # The cause may quote a key.
+            raise self._explain(error, attempts.statistics["attempt_number"]) from None
+        self._gone = False
+        return outcome, attempts.statistics["attempt_number"] - 1
+
+    def http_options(self) -> tuple[tuple[str, Any], ...]:
+        """For an HTTP client that sends pictures to this server alone: by no redirect, and to loopback by no proxy."""
+        return (("auth", self.login), ("follow_redirects", False), ("trust_env", not self.loopback))
+
+    @property
+    def _longest_pause(self) -> float:
+        return max(self._settings.call_timeout, 60)
+
+    async def _attempt(self, send: Callable[[], Awaitable[Out]]) -> Out:
+        async with _throttle(self.address, self._settings.rate), asyncio.timeout(self._settings.call_timeout):
+            return await send()
+
+    def _explain(self, error: Exception, tries: int) -> ModelError:
+        said = str(getattr(getattr(error, "response", None), "text", "") if _status(error) else "") or str(error)
+        for secret in self._secrets:
+            said = said.replace(secret, "***")
+        said = " ".join(said.split())[:300] or type(error).__name__
+        who = f"{self._model} at {self.address}"
+        after = f" ({tries} tries)" if tries > 1 else ""
+        status = _status(error)
+        if status in {401, 403}:
+            return ModelError(f"{who} refused the credentials (status {status}). Check its API key or password.")
+        if status == 404:
+            return ModelError(f"{who} was not found: {said}. Check the model's name and the server's address.")
+        if status in {400, 413, 422}:
+            return Refused(f"{who} refused the request (status {status}): {said}")
+        if status:
+            return CallError(f"{who} failed with status {status}{after}: {said}")
+        if isinstance(error, TimeoutError):
+            seconds = self._settings.call_timeout
+            return CallError(f"{who} did not reply in {seconds:g} s{after}. Raise call_timeout or lower concurrency.")
+        if _unreachable(error):
+            return CallError(f"{who} cannot be reached{after}. Check that the server is running there.")
+        return CallError(f"{who} gave no usable reply{after}: {said}")
+
+
+@cache
+def _slots(address: str, concurrency: int) -> asyncio.Semaphore:
+    return asyncio.Semaphore(concurrency)
+
+
+@cache
+def _throttle(address: str, rate: float | None) -> AbstractAsyncContextManager[Any]:
+    # Throttler counts whole calls, so a rate such as 2.5 has to go into the period.
+    return Throttler(1, period=1 / rate) if rate else nullcontext()
+
+
+def _status(error: BaseException | None) -> int:
+    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    return status if isinstance(status, int) and status >= 300 else 0
+
+
+def _unreachable(error: BaseException) -> bool:
+    # By name for the providers' clients, each of which has its own class.
+    named = type(error).__name__.endswith("ConnectionError")
+    return named or isinstance(error, ConnectionError | httpx.TransportError)
+
+
+def _passing(error: BaseException) -> bool:
+    if status := _status(error):
+        return status in _PASSING
+    garbled = isinstance(error, ValueError)
+    return garbled or isinstance(error, TimeoutError) or _unreachable(error) or getattr(error, "is_retryable", False)
+
+
+def _pause(state: RetryCallState) -> float:
+    response = getattr(state.outcome and state.outcome.exception(), "response", None)
+    asked, least = getattr(response, "headers", {}).get("retry-after", ""), 0.0
+    with suppress(ValueError):
+        least = float(asked) if asked[:1].isdigit() else parsedate_to_datetime(asked).timestamp() - time.time()
+    return max(least, BACKOFF(state))
