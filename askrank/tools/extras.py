@@ -31,8 +31,6 @@ def loading(model: str) -> Iterator[None]:
 
 def one_device(place: str | None) -> str:
     """They take no device map, so "auto" is the first accelerator."""
-    import torch
+    from askrank.tools.hf.loading import placement
 
-    if place and place != "auto":
-        return place
-    return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    return placement(None if place == "auto" else place, "auto").device

@@ -1,6 +1,5 @@
 """A text scorer from FlagEmbedding. Its kind is read from the model's own files, as FlagAuto* know only some names."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -48,13 +47,10 @@ class FlagScorer:
     @cached_property
     def _card(self) -> Card:
         """It loads no weights, so that a run whose scores are all cached never does."""
-        folder = self._config.parent
-        if Path(self._name).is_dir():
-            files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.iterdir())
-            version = hashlib.sha256(repr(files).encode()).hexdigest()
-        else:
-            version = folder.name  # The hub's cache names it by the commit.
-        return Card(self._label, f"{version[:12]}-{self._precision}")
+        from askrank.tools.hf.loading import revision
+
+        _ = self._config  # The revision is read from its place in the hub's cache.
+        return Card(self._label, f"{revision(self._name)}-{self._precision}")
 
     @cached_property
     def _config(self) -> Path:
@@ -76,9 +72,11 @@ class FlagScorer:
         longest = min(config.get("max_position_embeddings", 514) - 2, 8192)  # RoBERTa reserves two positions.
         with loading(self._label):
             if config.get("model_type") == "cost_wise_gemma":
+                from askrank.tools.hf.loading import placement
                 from askrank.tools.lightweight_reranker import LightweightReranker
 
-                light = LightweightReranker(self._name, config, self._place or one_device(None), self._precision)
+                where = placement(self._place, self._precision)
+                light = LightweightReranker(self._name, config, self._settings, where)
                 return partial(self._score_pairs, light, longest - _INSTRUCTION_TOKENS)
             if "start_layer" in config:
                 raise ModelError(f"FlagEmbedding cannot run {self._label} on transformers 5. Choose another scorer.")

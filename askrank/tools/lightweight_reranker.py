@@ -4,12 +4,15 @@ FlagEmbedding's copy of this model does not run on transformers 5. With the libr
 and compress nothing, it is a plain Gemma 2 under a linear head, and that is what runs here.
 """
 
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from transformers import AutoTokenizer, Gemma2Config, Gemma2Model, Gemma2PreTrainedModel
 
-from askrank.values.errors import ModelError
+from askrank.tools.hf.loading import Placement, network
+from askrank.values.settings import Settings
 
 # The form in which the model was trained.
 _INSTRUCTION = "Predict whether passage B contains an answer to query A."
@@ -28,18 +31,15 @@ class _Network(Gemma2PreTrainedModel):  # type: ignore[misc]
 
 
 class LightweightReranker:
-    """It is called as FlagEmbedding's rerankers are. `place` may be a device map."""
+    """It is called as FlagEmbedding's rerankers are."""
 
-    def __init__(self, name: str, config: dict[str, Any], place: str, precision: str) -> None:
+    def __init__(self, name: str, config: dict[str, Any], settings: Settings, where: Placement) -> None:
         plain = {key: value for key, value in config.items() if key not in {"model_type", "auto_map"}}
         gemma = Gemma2Config(**plain | {"tie_word_embeddings": False})
         self.tokenizer = AutoTokenizer.from_pretrained(name, config=gemma, trust_remote_code=False)
         # Only eager attention caps the logits as Gemma 2 was trained.
-        self._network, report = _Network.from_pretrained(
-            name, config=gemma, dtype=precision, device_map=place, attn_implementation="eager", output_loading_info=True
-        )
-        if missing := report["missing_keys"]:
-            raise ModelError(f"The files of flag:{name} lack {min(missing)}. Download the model again.")
+        load = partial(_Network.from_pretrained, config=gemma, attn_implementation="eager")
+        self._network = network(SimpleNamespace(from_pretrained=load), name, settings, where)
 
     @torch.inference_mode()
     def compute_score(self, pairs: list[tuple[str, str]], max_length: int, **_: Any) -> list[float]:
@@ -49,7 +49,7 @@ class LightweightReranker:
         parts = [f"A: {query}", "\n", f"B: {text}", _INSTRUCTION]
         asked, line, passage, instruction = self.tokenizer(parts, add_special_tokens=False)["input_ids"]
         tokens = [self.tokenizer.bos_token_id, *asked, *line, *passage][:max_length] + line + instruction
-        network = self._network
-        last = network.model(torch.tensor([tokens], device=network.device), use_cache=False).last_hidden_state[0, -1]
-        logit, cap = network.lm_head[0]["linear_head"](last).float(), network.config.final_logit_softcapping
+        gemma = self._network
+        last = gemma.model(torch.tensor([tokens], device=gemma.device), use_cache=False).last_hidden_state[0, -1]
+        logit, cap = gemma.lm_head[0]["linear_head"](last).float(), gemma.config.final_logit_softcapping
         return float(cap * torch.tanh(logit / cap) if cap else logit)
