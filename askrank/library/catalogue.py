@@ -10,7 +10,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from askrank.library.codes import rough_cosines
+from askrank.library.codes import rough_products
 from askrank.library.store import Entry, Store
 from askrank.tools.embedding import Embedded, score
 from askrank.tools.protocols import Vectors
@@ -70,15 +70,14 @@ class _Loaded:
         with store.spans_of(list(numbers)) as spans:
             count = len(spans.contents)
             self._read: Callable[[Numbers], list[Embedded]] = spans.read
-            self._cosines: Callable[[Vectors], Vectors]
+            self._nearness: Callable[[Vectors], Vectors]
             if count > WHOLE:
                 codes, steps = spans.codes()
-                self._cosines = lambda query: rough_cosines(codes, steps, query)
+                self._nearness = lambda query: rough_products(codes, steps, query)
             else:
                 held = spans.read(np.arange(count))
-                pooled = np.array([span.pooled for span in held])
                 self._read = lambda wanted: [held[number] for number in wanted.tolist()]
-                self._cosines = lambda query: pooled @ query
+                self._nearness = _nearest_frames(held)
         sizes = np.bincount(spans.contents, minlength=len(numbers))
         self._sizes = sizes[contents]
         self._firsts = self._sizes.cumsum() - self._sizes
@@ -119,21 +118,29 @@ class _Loaded:
         return {name: number for number, name in enumerate(self._names)}
 
     def _likely(self, query: Vectors, n: int, among: Numbers | None) -> Numbers:
-        """The places worth scoring exactly: the nearest by their pooled vectors, from enough different files."""
-        cosines = self._cosines(query)[self._span if among is None else self._span[among]]
+        """The places worth scoring exactly: the nearest, from enough different files."""
+        nearness = self._nearness(query)[self._span if among is None else self._span[among]]
         enough = reach = 2 * n + _SPARE
         while True:
-            floor = np.partition(cosines, -reach)[-reach] if reach < len(cosines) else -np.inf
-            near = np.flatnonzero(cosines >= floor)
-            near = near[np.argsort(-cosines[near], kind="stable")]
+            floor = np.partition(nearness, -reach)[-reach] if reach < len(nearness) else -np.inf
+            near = np.flatnonzero(nearness >= floor)
+            near = near[np.argsort(-nearness[near], kind="stable")]
             places = near if among is None else among[near]
             turns = _turns(self._file[places])
             ahead = turns < SPANS_AHEAD
-            if ahead.sum() >= enough or reach >= len(cosines):
+            if ahead.sum() >= enough or reach >= len(nearness):
                 # Ties at the floor all stay, so that the id decides between them.
-                last = cosines[near[ahead][:enough]].min(initial=np.inf)
-                return np.concatenate([places[ahead & (cosines[near] >= last)], places[~ahead][:enough]])
+                last = nearness[near[ahead][:enough]].min(initial=np.inf)
+                return np.concatenate([places[ahead & (nearness[near] >= last)], places[~ahead][:enough]])
             reach *= 4
+
+
+def _nearest_frames(spans: list[Embedded]) -> Callable[[Vectors], Vectors]:
+    """A span is as near as its pooled vector or its nearest frame, so that a brief moment in it is not missed."""
+    blocks = [np.vstack([span.vectors, span.pooled]) if span.times else span.vectors for span in spans]
+    starts = np.cumsum([0, *map(len, blocks)])[:-1]
+    rows = np.concatenate(blocks) if blocks else np.empty((0, 0), np.float32)
+    return lambda query: np.maximum.reduceat(rows @ query, starts)
 
 
 def _ranges(starts: Numbers, sizes: Numbers) -> Numbers:

@@ -1,5 +1,7 @@
 """Vectors at a byte a number. Reading all of them is quick, and misses nothing for a query far from every picture."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,15 +17,15 @@ def pack(vector: Vectors) -> tuple[bytes, float]:
     return _padded(np.rint(vector / step).astype(np.int8)).tobytes(), step
 
 
-def rough_cosines(codes: NDArray[np.int8], steps: Vectors, query: Vectors) -> Vectors:
-    """Each row's cosine with `query`, to about 0.001."""
+def rough_products(codes: NDArray[np.int8], steps: Vectors, query: Vectors) -> Vectors:
+    """Each row's dot product with `query`, to about a thousandth of the query's length."""
     import torch  # NumPy has no fast product of bytes.
 
     row = torch.from_numpy(_padded(query)[None]).bfloat16()
     ones = torch.ones(len(codes), dtype=torch.bfloat16)
-    cosines: Vectors = torch._weight_int8pack_mm(row, torch.from_numpy(codes), ones)[0].float().numpy() * steps
-    return cosines
+    products: Vectors = torch._weight_int8pack_mm(row, torch.from_numpy(codes), ones)[0].float().numpy() * steps
+    return products
 
 
-def _padded(vector: NDArray[np.int8] | Vectors) -> NDArray[np.int8] | Vectors:
+def _padded(vector: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([vector, np.zeros(-len(vector) % _LANES, vector.dtype)])

@@ -13,6 +13,7 @@ from typing import Any
 from askrank.graph.reranker import Reranker
 from askrank.library import work
 from askrank.library.catalogue import Catalogue
+from askrank.library.cluster import map_on_ray, settings_of
 from askrank.library.scan import Mapper, Scan, Scanner
 from askrank.library.store import Store
 from askrank.media.folders import Listing, walk
@@ -25,6 +26,8 @@ from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.ranking import Ranking
 
 _CHUNK = 512
+_MOST_LOST = 1000
+"""With so many files gone, the disk is probably unplugged, and a search stops looking for others."""
 
 
 class Library:
@@ -115,17 +118,17 @@ class Library:
         return replace(scan, skipped=scan.skipped + await self._describe(catalogue, ray)) if describe else scan
 
     async def _scan(self, ray: str | None) -> tuple[Scan, Catalogue]:
-        each = self._mapper(ray)
-        key = await embedding_key(self.reranker.models.encoder, self.reranker.settings)
-        scanner = Scanner(await asyncio.to_thread(Store, key), self._prefix, each, self._progress)
-        scan = await scanner.run(await asyncio.to_thread(self._list), self._forget, None if ray else _CHUNK)
+        key = await embedding_key(await self.reranker.models.get("encoder"), self.reranker.settings)
+        scanner = Scanner(await asyncio.to_thread(Store, key), self._prefix, self._mapper(ray), self._progress)
+        scan = await scanner.run(await asyncio.to_thread(self._list), self._forget, _CHUNK if ray is None else None)
         self._catalogue, self._skipped = Catalogue(scanner.store, self._prefix, scanner.entries), scan.skipped
         return scan, self._catalogue
 
     async def _describe(self, catalogue: Catalogue, ray: str | None) -> tuple[Skipped, ...]:
         def read() -> list[Item]:
-            one_of_each = {entry[2]: name for name, entry in catalogue.entries.items()}
-            checked = (self._checked(catalogue, item) for item, _ in catalogue.items(one_of_each.values()))
+            one_of_each = list({entry[2]: name for name, entry in catalogue.entries.items()}.values())
+            chunks = (catalogue.items(one_of_each[at : at + _CHUNK]) for at in range(0, len(one_of_each), _CHUNK))
+            checked = (self._checked(catalogue, item) for chunk in chunks for item, _ in chunk)
             return [item for item in checked if item]
 
         items, done, failed = await asyncio.to_thread(read), 0, {}
@@ -136,7 +139,9 @@ class Library:
         return tuple(Skipped(*pair) for pair in sorted(failed.items()))
 
     def _mapper(self, ray: str | None) -> Mapper:
-        return partial(work.map_here, self.reranker)
+        if ray is None:
+            return partial(work.map_here, self.reranker)
+        return partial(map_on_ray, ray, settings_of(self.reranker))
 
     def _forget(self, digests: Collection[str]) -> None:
         self.reranker.cache.forget(digests)
@@ -163,7 +168,7 @@ class Library:
             checked = [self._checked(catalogue, item) for item in found]
             items = [item for item in checked if item]
             lost |= {item.id for item, kept in zip(found, checked, strict=True) if not kept}
-            if n is None or len(items) >= n or len(items) == len(found):
+            if n is None or len(items) >= n or len(items) == len(found) or len(lost) > _MOST_LOST:
                 return items[:n], [Skipped(name, "it has left the folder since the scan") for name in sorted(lost)]
 
     def _checked(self, catalogue: Catalogue, item: Item) -> Item | None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 from askrank.library.store import Entry, File, Store
@@ -92,8 +92,9 @@ class Scanner:
         files: list[File] = []
         encoded: dict[str, list[Embedded]] = {}
         committed = time.monotonic()
+        outcomes = self.each(partial(encode, key=self.store.key), [same[0] for same in copies.values()])
         try:
-            async with aclosing(self.each(encode, [same[0] for same in copies.values()])) as outcomes:
+            async with aclosing(outcomes):
                 async for file, spans in outcomes:
                     same = copies.pop(file.digest)
                     if spans == CHANGED:

@@ -68,6 +68,7 @@ class File(NamedTuple):
 class Store:
     def __init__(self, key: str) -> None:
         """Open or make the index for `embedding_key`."""
+        self.key = key
         with _explained("askrank's folder"):
             self.folder = home() / "indexes" / hashlib.sha256(key.encode()).hexdigest()[:16]
         # Present from before a change until what it made useless is gone, so that a crash cannot leave anything behind.

@@ -11,9 +11,9 @@ from askrank.graph.reranker import Reranker
 from askrank.library.store import File
 from askrank.media.failures import explained
 from askrank.media.sources import digest
-from askrank.tools.embedding import Embedded, embed_media
+from askrank.tools.embedding import Embedded, embed_media, embedding_key
 from askrank.values.candidate import Item
-from askrank.values.errors import CallError, MediaError
+from askrank.values.errors import CallError, MediaError, ModelError
 
 Row = TypeVar("Row")
 Out = TypeVar("Out")
@@ -50,9 +50,15 @@ async def identify(_: Reranker, path: str) -> File | str:
         return str(error)
 
 
-async def encode(reranker: Reranker, file: File) -> list[Embedded] | str:
+async def encode(reranker: Reranker, file: File, key: str) -> list[Embedded] | str:
+    encoder = await reranker.models.get("encoder")
+    if (ours := await embedding_key(encoder, reranker.settings)) != key:
+        raise ModelError(
+            f"A worker's encoder ({ours}) is not the index's ({key}). "
+            "Give every machine the same weights, and set `precision` so that all use one number format."
+        )
     try:
-        outcome: list[Embedded] | str = await embed_media(reranker.models.encoder, file.path, reranker.settings)
+        outcome: list[Embedded] | str = await embed_media(encoder, file.path, reranker.settings)
     except (MediaError, CallError) as error:
         outcome = str(error)
     # Otherwise the vectors of one content would be kept under the digest of another.

@@ -1,0 +1,134 @@
+"""Time a large library: its first stage beside an exact search, and the check of an unchanged folder beside a walk.
+
+    python benchmarks/large_library.py --items 1000000 --files 100000
+
+The vectors are made up, with the shape of a real encoder's: a shared direction, a few large dimensions, a falling
+spectrum, clusters and bursts of near copies. Queries lie in another cone, as texts do.
+"""
+
+import argparse
+import asyncio
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from askrank.graph.reranker import Reranker
+from askrank.library.catalogue import Catalogue
+from askrank.library.library import Library
+from askrank.library.store import File, Store
+from askrank.tools.embedding import Embedded, embedding_key
+from askrank.tools.protocols import Card
+from askrank.tools.windows import unit
+
+WIDTH, TOP, QUERIES, BATCH = 768, 20, 100, 16_384
+random = np.random.default_rng(0)
+SPECTRUM = unit(random.permutation(np.arange(1.0, WIDTH + 1) ** -0.35))
+PICTURES, TEXTS = unit(random.standard_t(2, (2, WIDTH)))
+
+
+def noise(count):
+    return unit(random.standard_normal((count, WIDTH), np.float32) * SPECTRUM)
+
+
+SUBJECTS = noise(2000)
+
+
+def pictures(count):
+    """A quarter are bursts of four that differ little."""
+    rows = 1.3 * PICTURES + SUBJECTS[random.zipf(1.2, count) % len(SUBJECTS)] + 0.8 * noise(count)
+    bursts = count // 16
+    rows[: 4 * bursts] = np.repeat(rows[:bursts], 4, axis=0) + 0.1 * noise(4 * bursts)
+    return unit(rows)
+
+
+def texts(count):
+    return unit(2.0 * TEXTS + 0.6 * SUBJECTS[random.integers(200, size=count)] + noise(count))
+
+
+def timed(function, *arguments):
+    started = time.perf_counter()
+    outcome = function(*arguments)
+    return time.perf_counter() - started, outcome
+
+
+def add(store, files, vectors):
+    rows = zip(files, vectors, strict=True)
+    store.add(files, {file.digest: [Embedded(None, None, (), vector[None])] for file, vector in rows})
+
+
+def first_stage(items):
+    store, queries = Store(f"first stage of {items}"), texts(QUERIES)
+    exact = np.empty((QUERIES, items), np.float32)
+    for at in range(0, items, BATCH):
+        vectors = pictures(min(BATCH, items - at))
+        exact[:, at : at + BATCH] = queries @ vectors.T
+        add(store, [File(f"/p/{n}", 1, 1, f"{n:064x}", "/") for n in range(at, at + len(vectors))], vectors)
+    store.tidy(lambda _: None)
+    catalogue = Catalogue(store, "/p/", store.entries("/p/"))
+    opening, _ = timed(catalogue.best, queries[0], TOP, None, ())
+    times, found = zip(*(timed(catalogue.best, query, TOP, None, ()) for query in queries), strict=True)
+    best = [set(np.argpartition(row, -TOP)[-TOP:].tolist()) for row in exact]
+    recall = np.mean([int(item.id) in right for items, right in zip(found, best, strict=True) for item in items])
+    print(
+        f"{items:,} items: median {1000 * statistics.median(times):.1f} ms, "
+        f"95th percentile {1000 * np.percentile(times, 95):.1f} ms, {recall:.2%} of the exact top {TOP}; "
+        f"the first search, which opens the index, {opening:.2f} s"
+    )
+
+
+class Unused:
+    """An unchanged folder needs only its encoder's name."""
+
+    async def card(self):
+        return Card("unused", "1", vision=True)
+
+    async def side(self):
+        return 224
+
+    scale = embed_pictures = embed_texts = NotImplemented
+
+
+def bare_walk(folder):
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            bare_walk(entry.path) if entry.is_dir() else entry.stat()
+
+
+def unchanged_folder(folder, count):
+    reranker, files = Reranker(encoder=Unused()), []
+    for number in range(count):
+        path = folder / f"{2000 + number // 5000}" / f"trip {number // 200}" / f"IMG_{number:06}.jpg"
+        if number % 200 == 0:
+            path.parent.mkdir(parents=True)
+        path.touch()
+        files.append(File(str(path), 0, path.stat().st_mtime_ns, f"{number:064x}", "/"))
+    store = Store(asyncio.run(embedding_key(reranker.models.encoder, reranker.settings)))
+    for at in range(0, count, BATCH):
+        add(store, files[at : at + BATCH], pictures(len(files[at : at + BATCH])))
+    del files
+    if Library(folder, reranker).scan().unchanged != count:
+        raise SystemExit("The scan did not find the folder unchanged.")
+    pairs = [(timed(bare_walk, folder)[0], timed(Library(folder, reranker).scan)[0]) for _ in range(7)]
+    bare, scan = map(statistics.median, zip(*pairs, strict=True))
+    print(f"{count:,} unchanged files: scan {scan:.3f} s, bare walk with stat {bare:.3f} s, ratio {scan / bare:.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--items", type=int, nargs="*", default=[1000, 100_000], help="a million take 4 GB of disk")
+    parser.add_argument("--files", type=int, default=100_000, help="0 leaves the folder out")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ASKRANK_HOME"] = f"{scratch}/home"
+        if arguments.files:
+            unchanged_folder(Path(scratch).resolve() / "photos", arguments.files)
+        for items in arguments.items:
+            first_stage(items)
+
+
+if __name__ == "__main__":
+    main()
