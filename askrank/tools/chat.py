@@ -105,11 +105,11 @@ class ChatModel(ABC):
         try:
             said, retries = await self._complete(turn)
         except Refused:
-            if not turn.schema:
+            if not (isinstance(request, Write) and request.schema):
                 raise
-            said, retries = await self._complete(replace(turn, schema=None))
+            return await self._reply(replace(request, schema=None), pictures)
         text, thought = _without_thoughts(said)
-        one_line = isinstance(request, Write) and request.one_line
+        one_line = bool(turn.stop)
         if not text.strip() and (thought or not one_line):
             why = (
                 "spent its whole reply on thinking. Choose its instruct version" if thought else "replied with nothing"
@@ -122,7 +122,9 @@ class ChatModel(ABC):
         prompt = plain_words(request.prompt)
         if isinstance(request, Check):
             return Turn(prompt, _CHECK_TOKENS, pictures, log_probabilities="logprobs" in self._features)
-        return Turn(prompt, request.max_tokens, pictures, ["\n"] if request.one_line else None, request.schema)
+        # A server lays JSON out over several lines, and the schema ends it anyway.
+        stop = ["\n"] if request.one_line and not request.schema else None
+        return Turn(prompt, request.max_tokens, pictures, stop, request.schema)
 
     async def _complete(self, turn: Turn) -> tuple[Completion, int]:
         return await self._server.call(lambda: self._send(turn))

@@ -197,9 +197,9 @@ async def test_special_tokens_are_sent_as_words(connect, server):
 @every
 async def test_a_schema_is_sent_and_cut_json_comes_back_as_text(connect, server):
     model = await connect()
-    server.script = [Say('{"questions": ["Wh'), Raw(400), Say("1. What?")]
-    replies = await model.ask([Write("Ask.", 9, schema=SCHEMA)] * 2)
-    assert [reply.text for reply in replies] == ['{"questions": ["Wh', "1. What?"]
+    server.script = [Say('{\n"questions": ["Wh'), Raw(400), Say("1. What?\nMore")]
+    replies = await model.ask([Write("Ask.", 9, one_line=True, schema=SCHEMA)] * 2)
+    assert [reply.text for reply in replies] == ['{\n"questions": ["Wh', "1. What?"]
     assert ["questions" in json.dumps(chat) for chat in server.chats] == [True, True, False]
 
 
