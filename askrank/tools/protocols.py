@@ -64,6 +64,8 @@ class Write:
     """A JSON schema for the reply. A back end without structured output ignores it."""
     copies: str = ""
     """Text that the reply will mostly repeat, which lets a back end check several tokens in one step."""
+    continues: bool = False
+    """The prompt is a run of examples to carry on. Small models do that far better outside their chat template."""
 
 
 Request: TypeAlias = Check | Likelihood | Write

@@ -35,6 +35,7 @@ class Models:
     def __init__(self, settings: Settings, objects: dict[str, Any]) -> None:
         self._settings = settings
         self._objects = {role: _adapted(given, role, settings) for role, given in objects.items()}
+        self._own: Model | None = self._objects.get("model")
         self._made: dict[tuple[str, str, str | None], Any] = {}
         if unknown := settings.places.keys() - ROLES.keys():
             raise InputError(f"There is no role {unknown.pop()!r} to place. Choose from: {', '.join(ROLES)}.")
@@ -58,7 +59,9 @@ class Models:
             prefix, _, rest = name.partition(":")
             module, _, backend = BACKENDS[ROLES[role]][prefix].partition(":")
             # An adapter belongs to the model that it was trained on.
-            own = self._settings if name == self._settings.model else self._settings.model_copy(update={"adapter": None})
+            own = (
+                self._settings if name == self._settings.model else self._settings.model_copy(update={"adapter": None})
+            )
             self._made.setdefault(key, getattr(import_module(module), backend)(rest, own, place))
         return self._objects.setdefault(role, self._made[key])
 
@@ -66,6 +69,10 @@ class Models:
     def encoder(self) -> Encoder:
         encoder: Encoder = self["encoder"]
         return encoder
+
+    async def name(self) -> str:
+        """The main model's name. Nothing is loaded for it."""
+        return self._settings.model if self._own is None else (await self._own.card()).name
 
     async def get(self, role: str) -> Any:
         """The same, without blocking the event loop."""

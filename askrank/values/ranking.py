@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any, overload
 
-from askrank.values.candidate import Candidate, Skipped
+from pydantic import TypeAdapter
+
+from askrank.values.candidate import Skipped
 from askrank.values.steps import Step
 
 
@@ -88,7 +91,7 @@ class Ranking(Sequence[Result]):
     """By role, each model that was used, as name@revision."""
     notes: tuple[str, ...] = ()
     steps: tuple[Step, ...] = field(default=(), repr=False, compare=False)
-    candidates: tuple[Candidate, ...] = field(default=(), repr=False, compare=False)
+    candidates: tuple[Any, ...] = field(default=(), repr=False, compare=False)
     """As they were handed in. Holding them keeps in-memory media there for a report."""
 
     @overload
@@ -100,6 +103,11 @@ class Ranking(Sequence[Result]):
 
     def __len__(self) -> int:
         return len(self.results)
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Ranking":
+        """Read the graph's output."""
+        return _reader().validate_python(values)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -120,3 +128,8 @@ class Ranking(Sequence[Result]):
         from askrank.trace.report import notebook_view
 
         return notebook_view(self)
+
+
+@cache
+def _reader() -> TypeAdapter[Ranking]:
+    return TypeAdapter(Ranking)

@@ -1,7 +1,7 @@
 """The graph's state. Its channels hold plain JSON values, and nodes see them as these types."""
 
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Annotated, Any, NotRequired, Required, TypeAlias, TypedDict
 
 from langgraph.channels import EphemeralValue
@@ -50,6 +50,9 @@ class Look:
     failed: str | None = None
     unreadable: str | None = None
 
+    def with_signals(self, signals: dict[str, float]) -> "Look":
+        return replace(self, signals=self.signals | signals)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -59,7 +62,8 @@ class Plan:
     contenders: int = 0
     looks: int = 0
     weights: Weights = field(default_factory=Weights)
-    video: bool = False
+    media: str = "picture"
+    """Or "video", as the leader is."""
     options: dict[str, Any] = field(default_factory=dict)
     """The call's own options, which later nodes see in their settings and prompts."""
 
@@ -95,6 +99,9 @@ class State(BaseModel):
     looks: Annotated[dict[str, Look], operator.or_] = {}
     """By place in `items`."""
     models: Annotated[dict[str, str], operator.or_] = {}
+    dropped: list[dict[str, str]] = []
+    """The Uncertain answers."""
+    notes: list[str] = []
     ranking: dict[str, Any] = {}
 
     def text_of(self, item: Item) -> str:
@@ -115,3 +122,16 @@ class Task(BaseModel):
     questions: list[Question]
     contender: bool
     plan: Plan
+
+
+def plain(value: Any) -> Any:
+    """As dicts, lists and scalars, which any checkpointer can hold."""
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, float):
+        return float(value)  # numpy's are a subclass
+    if isinstance(value, list | tuple):
+        return [plain(part) for part in value]
+    if isinstance(value, dict) or is_dataclass(value) or isinstance(value, BaseModel):
+        return {key: plain(part) for key, part in (value if isinstance(value, dict) else vars(value)).items()}
+    return value

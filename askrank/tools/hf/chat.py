@@ -9,6 +9,8 @@ from typing import Any
 from PIL.Image import Image
 from torch import Tensor
 
+from askrank.tools.protocols import Request, Write
+
 _SLOT = "\0"
 _TILED = {"smolvlm", "idefics3"}
 _TICKS = 1000
@@ -42,6 +44,10 @@ class Chat:
             text = self.processor.apply_chat_template([message], add_generation_prompt=True, tokenize=False, **thinking)
             self._templates[kind, count] = text.split(_SLOT)
         return self._templates[kind, count]
+
+    def frame(self, request: Request) -> list[str]:
+        """`around` for a request without a picture."""
+        return ["", ""] if isinstance(request, Write) and request.continues else self.around()
 
     def reply(self, after: str, text: str) -> str:
         """`text` as it would follow the template's last words."""
@@ -89,3 +95,10 @@ class Chat:
         tile = self.processor.image_processor.max_image_size["longest_edge"]
         tiles = math.ceil((self._resolution or tile) / tile)
         return {"do_image_splitting": tiles > 1, "size": {"longest_edge": tile * tiles}}
+
+
+def shared_start(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens two prompts share. A token can change when more text follows it."""
+    return next(
+        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )

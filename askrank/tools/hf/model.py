@@ -1,7 +1,6 @@
 """A language or vision-language model through transformers."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,11 +14,12 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_
 
 from askrank.tools import worker
 from askrank.tools.cache import Cache, key_of
-from askrank.tools.hf.chat import Chat
+from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.hf.loading import network, placement, pretrained, revision
 from askrank.tools.hf.packed import Opening, Packed, can_pack
 from askrank.tools.hf.plain import ask_plainly
 from askrank.tools.hf.tower import Tower
+from askrank.tools.hf.tree import Tree
 from askrank.tools.protocols import Card, Reply, Request, View, Write
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
@@ -152,23 +152,23 @@ class TransformersModel:
         if not can_pack(self._config):
             ask = partial(ask_plainly, self.network, self.chat, video=self._has_video)
             return [[ask(request, job.frames, job.times) for request in job.requests] for job in jobs]
-        trees = [
-            [self.packed.plant(job.opening, job.requests)]
-            if job.opening
-            else [self.packed.plant(self._words(request), [request]) for request in job.requests]
-            for job in jobs
+        openings = [[job.opening or self._words(request) for request in job.requests] for job in jobs]
+        trees = [{opening: Tree(opening.prefix) for opening in own} for own in openings]
+        readers = [
+            [self.packed.reader(planted[opening], opening, r) for opening, r in zip(own, job.requests, strict=True)]
+            for job, own, planted in zip(jobs, openings, trees, strict=True)
         ]
-        replies = iter(self.packed.read([tree for planted in trees for tree in planted]))
-        return [[reply for _ in planted for reply in next(replies)] for planted in trees]
+        replies = self.packed.read([pair for own in readers for pair in own])
+        return [[replies[reader] for _, reader in own] for own in readers]
 
     def _words(self, request: Request) -> Opening:
         """Without a picture, the prefix is the prompt's fixed start: its instructions and examples."""
-        before, after = self.chat.around()
+        before, after = self.chat.frame(request)
         fixed = request.prompt.rpartition(request.copies)[0] if isinstance(request, Write) and request.copies else ""
-        if not fixed:
+        start, whole = (self.chat.encode(before + self.chat.plain(t), start=True) for t in (fixed, request.prompt))
+        ids = tuple(start[: shared_start(start, whole)][:-1]) if fixed else ()
+        if not ids:
             return Opening(None, before, after)
-        texts = [before + self.chat.plain(text) for text in (fixed, request.prompt)]
-        ids = tuple(os.path.commonprefix([self.chat.encode(text, start=True) for text in texts]))[:-1]  # type: ignore[arg-type]
         if ids not in self._hot:
             self._hot[ids] = Opening(self.packed.fixed_words(ids), before, after)
         return self._hot[ids]

@@ -1,6 +1,5 @@
 """The tuned path: many candidates' token trees in each forward pass."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from askrank.tools.hf.attention import PACKED, Memory, Segment
-from askrank.tools.hf.chat import Chat
+from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.hf.int8 import Int8Linear, quantise_text
 from askrank.tools.hf.readers import Reader, read_check, read_likelihood, read_text
 from askrank.tools.hf.tree import Prefix, Tree
@@ -58,15 +57,12 @@ class Packed:
         """A prefix of text alone."""
         return Prefix(self._embedded(ids), torch.arange(len(ids))[None])
 
-    def plant(self, opening: Opening, requests: Sequence[Request]) -> tuple[Tree, list[Reader]]:
-        """A tree for these requests, and a reader for each."""
-        tree = Tree(opening.prefix)
-        return tree, [self._reader(tree, opening, request) for request in requests]
-
-    def read(self, planted: Sequence[tuple[Tree, list[Reader]]]) -> list[list[Reply]]:
+    def read(self, readers: Sequence[tuple[Tree, Reader]]) -> dict[Reader, Reply]:
         """Pass the trees through the model until every reader has its reply."""
         replies: dict[Reader, Reply] = {}
-        wanted = {tree: {reader: next(reader) for reader in readers} for tree, readers in planted if readers}
+        wanted: dict[Tree, dict[Reader, list[int]]] = {}
+        for tree, reader in readers:
+            wanted.setdefault(tree, {})[reader] = next(reader)
         while wanted:
             for trees in self._groups(list(wanted)):
                 self.forward(trees)
@@ -78,8 +74,8 @@ class Packed:
                     except StopIteration as done:
                         replies[reader] = done.value
                         del wanted[tree][reader]
-            wanted = {tree: readers for tree, readers in wanted.items() if readers}
-        return [[replies[reader] for reader in readers] for _, readers in planted]
+            wanted = {tree: left for tree, left in wanted.items() if left}
+        return replies
 
     def forward(self, trees: Sequence[Tree]) -> None:
         """Compute each tree's new nodes, and any prefix that has not been computed yet, in one pass."""
@@ -118,7 +114,8 @@ class Packed:
         logits: Tensor = self._head(hidden, torch.float32) if isinstance(self._head, Int8Linear) else self._head(hidden)
         return logits.float()
 
-    def _reader(self, tree: Tree, opening: Opening, request: Request) -> Reader:
+    def reader(self, tree: Tree, opening: Opening, request: Request) -> tuple[Tree, Reader]:
+        """What `read` takes for one request."""
         text = opening.before + self.chat.plain(request.prompt) + opening.after
         known = len(opening.prefix.embeddings) if opening.prefix else 0
         skip = 1 if opening.anchored else known
@@ -134,10 +131,10 @@ class Packed:
                 "Use a shorter query, fewer frames or a lower resolution."
             )
         if isinstance(request, Check):
-            return read_check(self.chat, tree, prompt)
+            return tree, read_check(self.chat, tree, prompt)
         if isinstance(request, Likelihood):
-            return read_likelihood(tree, whole, len(whole) - len(os.path.commonprefix([prompt, whole])))  # type: ignore[list-item]
-        return read_text(self.chat, tree, prompt, request)
+            return tree, read_likelihood(tree, whole, len(whole) - shared_start(prompt, whole))
+        return tree, read_text(self.chat, tree, prompt, request)
 
     def _groups(self, trees: list[Tree]) -> Iterator[list[Tree]]:
         group: list[Tree] = []

@@ -1,19 +1,18 @@
 """The plain path: one ordinary transformers call per request. Any architecture can take it."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from PIL.Image import Image
 
-from askrank.tools.hf.chat import Chat
+from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.protocols import Check, Likelihood, Reply, Request
 
 
 def ask_plainly(
     network: Any, chat: Chat, request: Request, frames: list[Image], times: Sequence[float], *, video: bool
 ) -> Reply:
-    before, after = chat.layout(len(frames), times, video)
+    before, after = chat.layout(len(frames), times, video) if frames else chat.frame(request)
     text = before + chat.plain(request.prompt) + after
     inputs = chat.inputs(text, frames, times, video).to(network.device, network.dtype)
     prompt = inputs["input_ids"][0].tolist()
@@ -24,7 +23,7 @@ def ask_plainly(
         text += chat.reply(after, request.text)
         inputs = chat.inputs(text, frames, times, video).to(network.device, network.dtype)
         whole = inputs["input_ids"][0].tolist()
-        count = len(whole) - len(os.path.commonprefix([prompt, whole]))
+        count = len(whole) - shared_start(prompt, whole)
         logits = network(**inputs, logits_to_keep=count + 1).logits[0, -count - 1 : -1].float()
         return Reply("", logits.log_softmax(-1)[range(count), whole[-count:]].sum().item(), len(whole))
     written = network.generate(

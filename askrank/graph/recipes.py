@@ -1,0 +1,53 @@
+"""A recipe chooses the nodes and the weights for the one wiring."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from askrank.nodes.answer import LIKELIHOOD, PRIOR, Looker, verify
+from askrank.nodes.context import Context
+from askrank.nodes.describe import describe_and_answer
+from askrank.nodes.drop_uncertain import WEAKEST, WHOLE
+from askrank.nodes.score_text import TEXT, score_text
+from askrank.nodes.write_open_questions import write_open_questions
+from askrank.nodes.write_questions import write_questions
+from askrank.values.state import State, Update
+from askrank.values.weights import BIAS, FIRST_STAGE, Weights
+
+Node: TypeAlias = Callable[[State, Context], Awaitable[Update]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    write_questions: Node
+    look: Looker
+    signals: tuple[Node, ...]
+    """Further steps, in order, between drop_uncertain and fuse. Each is named after its function."""
+    cautious: Weights
+    """For models with no fitted weights. It names every signal that `askrank fit` gives a weight."""
+    parts: tuple[str, ...] = ()
+    """What the `without` setting can leave out."""
+
+
+VERDICT = {WHOLE: 1.0, WEAKEST: 0.0, BIAS: 0.0}
+
+VERIFY = Recipe(
+    "verify",
+    write_questions,
+    verify,
+    signals=(),
+    cautious=Weights({FIRST_STAGE: 1.5, LIKELIHOOD: 0.2, PRIOR: -0.2, WHOLE: 0.2}, VERDICT),
+    parts=("phrases", LIKELIHOOD),
+)
+
+VISA = Recipe(
+    "visa",
+    write_open_questions,
+    describe_and_answer,
+    signals=(score_text,),
+    cautious=Weights({FIRST_STAGE: 1.5, TEXT: 0.1}, VERDICT, max_looks=10_000),
+    parts=("phrases", "description", "answers"),
+)
+
+RECIPES = {recipe.name: recipe for recipe in (VERIFY, VISA)}

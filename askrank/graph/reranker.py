@@ -1,0 +1,174 @@
+"""The one verb: rerank."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from askrank.graph.items import Candidates, as_candidates, as_items, text_items
+from askrank.graph.recipes import RECIPES, Recipe
+from askrank.graph.steps import listener
+from askrank.graph.wiring import Graph, wire
+from askrank.nodes.context import Context
+from askrank.nodes.describe import describe
+from askrank.nodes.first_stage import embed_queries
+from askrank.nodes.views import view_of
+from askrank.prompts.loader import Overrides, Prompts, read_overrides
+from askrank.tools.cache import Cache
+from askrank.tools.loop import run_sync
+from askrank.tools.protocols import Vectors
+from askrank.tools.registry import ROLES, Models
+from askrank.tools.weights import WeightBook
+from askrank.trace.record import TraceFile
+from askrank.values.candidate import Candidate, FirstStage, Item, Media
+from askrank.values.errors import InputError, ModelError
+from askrank.values.events import Event, Failed, Finished, Started
+from askrank.values.ranking import Ranking
+from askrank.values.settings import Settings
+from askrank.values.state import Input, plain
+from askrank.values.steps import Step
+
+
+class Reranker:
+    """Takes any of the `Settings` as keywords. A model may be an object, and a recipe a `Recipe`.
+
+    Settings and prompts are checked here; models load when they are first needed. One reranker serves any number of
+    threads and event loops.
+    """
+
+    def __init__(self, *, prompts: Overrides | None = None, trace: str | Path | None = None, **settings: Any) -> None:
+        objects = {role: settings.pop(role) for role in ROLES if not isinstance(settings.get(role), str | None)}
+        own = settings.pop("recipe") if isinstance(settings.get("recipe"), Recipe) else None
+        self.settings = Settings.load(**settings, **{"recipe": own.name} if own else {})
+        if not own and self.settings.recipe not in RECIPES:
+            raise InputError(f"There is no recipe {self.settings.recipe!r}. Choose from: {', '.join(RECIPES)}.")
+        self.recipe: Recipe = own or RECIPES[self.settings.recipe]
+        self._check(self.settings)
+        self.prompts = Prompts().override(self.settings.prompts).override(prompts)
+        self.models = Models(self.settings, objects)
+        self.cache = Cache(self.settings.cache_gigabytes)
+        weights = WeightBook(self.recipe.name, self.recipe.cautious)
+        self.context = Context(self.settings, self.prompts, self.models, self.cache, weights)
+        self._trace = TraceFile(Path(trace)) if trace else None
+
+    def build_graph(self, **compile_options: Any) -> Graph:
+        """The compiled graph, with these models bound. The options are LangGraph's, such as `checkpointer`."""
+        return wire(self.recipe, self.context, **compile_options)
+
+    async def arerank(
+        self,
+        query: str,
+        candidates: Candidates,
+        *,
+        limit: int | None = None,
+        first_stage: FirstStage | None = None,
+        prompts: Overrides | None = None,
+        on_event: Callable[[Event], None] | None = None,
+        config: RunnableConfig | None = None,
+        **options: Any,
+    ) -> Ranking:
+        """Rank the candidates, and return the best `limit`.
+
+        Pass `first_stage="order"` for a list that is in order already but has no scores. `prompts` and `options`,
+        such as `explain` or `only_matches`, hold for this call only.
+        """
+        settings = self._check(self.settings.for_call(options))
+        if limit is not None and limit < 1:
+            raise InputError(f"The number of results must be 1 or more, not {limit}.")
+        options = {name: value for name, value in settings.model_dump(mode="json").items() if name in options}
+        options |= {"limit": limit, "prompts": read_overrides(prompts) if prompts else None}
+        held = as_candidates(candidates)
+        given: Input = {"query": query, "candidates": plain(as_items(held, settings)), "first_stage": first_stage}
+        ranking = await self._run(given | {"options": options}, settings, on_event, config)
+        return replace(ranking, candidates=tuple(c for c in held if isinstance(c, Candidate)))
+
+    def rerank(self, query: str, candidates: Candidates, **options: Any) -> Ranking:
+        return run_sync(self.arerank(query, candidates, **options))
+
+    async def arank_texts(self, media: "Candidate | Media", texts: Iterable[str], **options: Any) -> Ranking:
+        """The reverse direction: rank texts for a picture or a video. Each result's id is its text."""
+        held = as_candidates([media])
+        [item] = as_items(held, self.settings)
+        ranking = await self.arerank(item.id, text_items(item, texts), **options)
+        return replace(ranking, candidates=tuple(c for c in held if isinstance(c, Candidate)))
+
+    def rank_texts(self, media: "Candidate | Media", texts: Iterable[str], **options: Any) -> Ranking:
+        return run_sync(self.arank_texts(media, texts, **options))
+
+    async def astream(self, query: str, candidates: Candidates, **options: Any) -> AsyncIterator[Event]:
+        """`Started`, a `Step` as each one ends, then `Finished` or `Failed`. Leaving early cancels the run."""
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        run = asyncio.create_task(self.arerank(query, candidates, on_event=events.put_nowait, **options))
+        run.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield Finished(await run) if isinstance(event, Finished) else event
+            await run
+        finally:
+            run.cancel()
+            with suppress(Exception, asyncio.CancelledError):
+                await run
+
+    async def aembed_query(self, query: str) -> Vectors:
+        """The vector to search an index with."""
+        vector: Vectors = (await embed_queries([query], self.context))[0]
+        return vector
+
+    async def adescribe(self, item: Item) -> str:
+        """The item's general description, which is kept for the `visa` recipe."""
+        return await describe(await view_of(item, self.settings), self.context.for_step({}))
+
+    @cached_property
+    def _graph(self) -> Graph:
+        # Inside an agent's tool it would otherwise write its steps to the agent's checkpoints.
+        return self.build_graph(checkpointer=False)
+
+    def _check(self, settings: Settings) -> Settings:
+        if unknown := settings.without - set(self.recipe.parts):
+            parts = ", ".join(self.recipe.parts)
+            raise InputError(f"The {self.recipe.name} recipe has no part {min(unknown)!r}. Its parts are: {parts}.")
+        return settings
+
+    async def _run(
+        self, given: Input, settings: Settings, on_event: Callable[[Event], None] | None, config: RunnableConfig | None
+    ) -> Ranking:
+        run, steps, started = uuid.uuid4().hex[:12], list[Step](), time.perf_counter()
+
+        def emit(event: Event) -> None:
+            if isinstance(event, Step):
+                steps.append(event)
+            if self._trace:
+                self._trace.write(run, event)
+            if on_event:
+                on_event(event)
+
+        emit(Started(given["query"], time.time(), settings.model_dump(mode="json")))
+        token = listener.set(emit)
+        try:
+            try:
+                async with asyncio.timeout(settings.timeout):
+                    output = await self._graph.ainvoke(given, config)
+            except TimeoutError:
+                raise ModelError(f"The query took more than {settings.timeout} seconds. Raise the timeout.") from None
+        except BaseException as error:
+            emit(Failed(str(error) or type(error).__name__))
+            raise
+        finally:
+            listener.reset(token)
+        ranking = replace(
+            Ranking.from_dict(output["ranking"]), seconds=time.perf_counter() - started, steps=tuple(steps)
+        )
+        emit(Finished(ranking))
+        return ranking
+
+
+def build_graph(reranker: Reranker | None = None, **compile_options: Any) -> Graph:
+    """The graph of a reranker, by default one with the default settings."""
+    return (reranker or Reranker()).build_graph(**compile_options)

@@ -1,0 +1,71 @@
+"""Look at one candidate, and answer every question about it in one go."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from askrank.nodes.context import Context
+from askrank.nodes.drop_uncertain import UNCERTAIN, closed_answer
+from askrank.nodes.views import media_of, view_of
+from askrank.nodes.wording import as_sentence
+from askrank.tools.protocols import Check, Likelihood, Reply, Request, View, Write
+from askrank.values.errors import CallError, MediaError
+from askrank.values.ranking import Evidence
+from askrank.values.state import Look, Question, Task, Update
+
+LIKELIHOOD, PRIOR = "likelihood", "prior"
+
+Looker: TypeAlias = Callable[[Task, View, Context], Awaitable[Look]]
+
+
+async def answer(task: Task, context: Context, look_at: Looker) -> Update:
+    """One candidate's failure is its own: the others go on."""
+    try:
+        look = await look_at(task, await view_of(task.item, context.settings), context)
+    except MediaError as error:
+        look = Look(unreadable=str(error))
+    except CallError as error:
+        look = Look(failed=str(error))
+    else:
+        names = [Evidence(f"Is this {name}?", UNCERTAIN, phrase=name) for name in task.reading.names]
+        look = replace(look, evidence=(*look.evidence, *names))
+    return {"looks": {task.key: look}}
+
+
+async def verify(task: Task, view: View, context: Context) -> Look:
+    """The answers, and how likely the query is as the model's own words for the picture."""
+    weighed = task.contender and context.wants(LIKELIHOOD) and (await context.card("model")).likelihood
+    template = "caption_question" if task.reading.is_question else "caption"
+    prompts = context.prompts.lines(template, media=media_of(view)) if weighed else []
+    captions = [Likelihood(prompt, as_sentence(task.reading.subject)) for prompt in prompts]
+    replies = await context.ask("model", [*captions, *requests_for(task, view, context)], view)
+    signals = {LIKELIHOOD: _mean(replies[: len(captions)])} if captions else {}
+    if captions and task.item.text is not None:
+        # Texts differ in how likely they are with no picture at all: short ones would always win.
+        signals[PRIOR] = _mean(await context.ask("model", captions))
+    return Look(evidence_from(task.questions, replies[len(captions) :]), signals)
+
+
+def requests_for(task: Task, view: View, context: Context) -> list[Request]:
+    phrases = ", ".join(task.reading.phrases)
+    return [
+        Check(question.text)
+        if question.closed
+        else Write(
+            context.prompts.fill("answer", media=media_of(view), phrases=phrases, question=question.text),
+            context.settings.answer_tokens,
+            one_line=True,
+        )
+        for question in task.questions
+    ]
+
+
+def evidence_from(questions: Sequence[Question], replies: Sequence[Reply]) -> tuple[Evidence, ...]:
+    return tuple(
+        Evidence(q.text, closed_answer(reply.value) if q.closed else reply.text, phrase=q.phrase, log_odds=reply.value)
+        for q, reply in zip(questions, replies, strict=True)
+    )
+
+
+def _mean(replies: Sequence[Reply]) -> float:
+    return sum(reply.value or 0.0 for reply in replies) / len(replies)

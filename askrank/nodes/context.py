@@ -1,0 +1,93 @@
+"""What a node has to work with: settings, prompts, and the models, behind the cache and on the record."""
+
+import asyncio
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from askrank.prompts.loader import Prompts
+from askrank.tools.cache import Cache, key_of
+from askrank.tools.protocols import Card, Check, Likelihood, Reply, Request, View, Write
+from askrank.tools.registry import Models
+from askrank.tools.weights import WeightBook
+from askrank.trace.callbacks import child_runs
+from askrank.values.errors import CallError
+from askrank.values.settings import Settings
+from askrank.values.steps import Call
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    prompts: Prompts
+    models: Models
+    cache: Cache
+    weights: WeightBook
+    calls: list[Call] = field(default_factory=list)
+    """Made by this step so far."""
+    used: dict[str, str] = field(default_factory=dict)
+    """By role, the models that this step has used."""
+
+    def for_step(self, options: dict[str, Any]) -> "Context":
+        """A fresh record, and one call's own settings and prompts."""
+        settings = self.settings.for_call({name: value for name, value in options.items() if name not in _NO_SETTING})
+        return replace(
+            self, settings=settings, prompts=self.prompts.override(options.get("prompts")), calls=[], used={}
+        )
+
+    def wants(self, part: str) -> bool:
+        return part not in self.settings.without
+
+    async def card(self, role: str) -> Card:
+        card: Card = await (await self.models.get(role)).card()
+        self.used[role] = f"{card.name}@{card.revision}"
+        return card
+
+    async def ask(self, role: str, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
+        """A reply to each request. Only those that are not in the cache go to the model."""
+        card, started = await self.card(role), time.perf_counter()
+        shown = view and (view.digest, view.times, self.settings.resolution)
+        keys = [key_of("reply", card.name, card.revision, shown, request) for request in requests]
+        kept = await asyncio.to_thread(self.cache.get_many, keys)
+        replies = {key: Reply(**json.loads(value)) for key, value in zip(keys, kept, strict=True) if value}
+        new = {key: request for key, request in zip(keys, requests, strict=True) if key not in replies}
+        async with child_runs(card.name, [_sent(request) for request in requests]) as report:
+            try:
+                if new:
+                    replies |= zip(new, await self.models[role].ask(list(new.values()), view), strict=True)
+            except CallError as error:
+                failed = partial(Call, reply="", seconds=time.perf_counter() - started, error=str(error))
+                self.calls.extend(failed(card.name, _KINDS[type(r)], _sent(r)) for r in new.values())
+                raise
+            for key, request in zip(keys, requests, strict=True):
+                reply, seconds = replies[key], time.perf_counter() - started
+                call = Call(card.name, _KINDS[type(request)], _sent(request), reply.text, reply.value)
+                counts = {"tokens_in": reply.tokens_in, "tokens_out": reply.tokens_out, "retries": reply.retries}
+                report.append(replace(call, seconds=seconds, cached=key not in new, **counts))  # type: ignore[arg-type]
+        self.calls.extend(report)
+        if new:
+            values = {key: json.dumps(asdict(replace(replies[key], retries=0))).encode() for key in new}
+            await asyncio.to_thread(self.cache.put_many, values, view.digest if view else "")
+        return [replies[key] for key in keys]
+
+    async def score(self, role: str, query: str, texts: Sequence[str]) -> list[float]:
+        """A text model's score of each text against the query."""
+        card, started = await self.card(role), time.perf_counter()
+        async with child_runs(card.name, [f"{query}\n\n{text}" for text in texts]) as report:
+            scores: list[float] = await self.models[role].score(query, texts) if texts else []
+            for text, score in zip(texts, scores, strict=True):
+                seconds = time.perf_counter() - started
+                report.append(Call(card.name, "score", f"{query}\n\n{text}", "", score, seconds=seconds))
+        self.calls.extend(report)
+        return scores
+
+
+_NO_SETTING = {"prompts", "limit"}
+_KINDS: dict[type, Any] = {Check: "check", Likelihood: "likelihood", Write: "write"}
+
+
+def _sent(request: Request) -> str:
+    return f"{request.prompt}\n\n{request.text}" if isinstance(request, Likelihood) else request.prompt

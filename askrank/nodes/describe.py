@@ -1,0 +1,25 @@
+"""VISA's look: a general description, made once for each item, and answers in full sentences."""
+
+import asyncio
+
+from askrank.nodes.answer import evidence_from, requests_for
+from askrank.nodes.context import Context
+from askrank.nodes.views import media_of
+from askrank.tools.protocols import View, Write
+from askrank.values.state import Look, Task
+
+
+async def describe_and_answer(task: Task, view: View, context: Context) -> Look:
+    description, replies = await asyncio.gather(
+        describe(view, context), context.ask("model", requests_for(task, view, context), view)
+    )
+    return Look(evidence_from(task.questions, replies), description=description)
+
+
+async def describe(view: View, context: Context) -> str:
+    """It does not depend on the query, so after the first time it comes from the cache."""
+    if not context.wants("description"):
+        return ""
+    request = Write(context.prompts.fill("describe", media=media_of(view)), context.settings.description_tokens)
+    [reply] = await context.ask("video_describer" if view.times else "describer", [request], view)
+    return reply.text

@@ -1,0 +1,97 @@
+"""Put the candidates in their first order: by their own scores, as listed, or by askrank's encoder."""
+
+import asyncio
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from askrank.media.read import is_video
+from askrank.nodes.context import Context
+from askrank.nodes.wording import read
+from askrank.tools.embedding import embed_media, score
+from askrank.tools.protocols import Vectors
+from askrank.values.candidate import FirstStage, Item, Skipped
+from askrank.values.errors import MediaError
+
+_FILES_AT_ONCE = 16
+
+
+def kind_of(items: list[Item], given: FirstStage | None) -> FirstStage | None:
+    """None where the candidates come with no order, so that the encoder has to score them."""
+    scores = {item.score for item in items if item.score is not None and not math.isnan(item.score)}
+    if given in ("encoder", "order"):
+        return given
+    return "scores" if len(scores) > 1 or (scores and len(items) == 1) else None
+
+
+def in_order(items: list[Item], kind: FirstStage) -> list[Item]:
+    """Best first. Ties go by id, so that the order in which they were listed does not matter."""
+    if kind == "order":
+        return [replace(item, score=-math.log1p(rank)) for rank, item in enumerate(items)]
+    finite = [item.score for item in items if item.score is not None and math.isfinite(item.score)] or [0.0]
+    low, high = min(finite), max(finite)
+
+    def raw(item: Item) -> float:
+        return -math.inf if item.score is None or math.isnan(item.score) else item.score
+
+    ordered = sorted(items, key=lambda item: (-raw(item), item.id, item.start or 0.0))
+    return [
+        item if low <= raw(item) <= high else replace(item, score=min(max(raw(item), low), high)) for item in ordered
+    ]
+
+
+async def embed_queries(texts: list[str], context: Context) -> Vectors:
+    """Scaled so that a product with a picture's vector is a logit."""
+    subjects = [read(text).subject for text in texts]
+    encoder = await context.models.get("encoder")
+    vectors: Vectors = await encoder.embed_texts(subjects) * np.float32(await encoder.scale())
+    return vectors
+
+
+async def encode(query: str, items: list[Item], context: Context) -> tuple[list[Item], list[Skipped]]:
+    """Score each item with the encoder. A long video stands as its best span."""
+    texts = list(dict.fromkeys(query if item.text is None else item.text for item in items))
+    vectors = dict(zip(texts, await embed_queries(texts, context), strict=True))
+    room = asyncio.Semaphore(_FILES_AT_ONCE)
+
+    async def scored(same: list[Item]) -> list[Item] | list[Skipped]:
+        try:
+            async with room:
+                spans = await embed_media(
+                    context.models.encoder, same[0].source, context.settings, same[0].start, same[0].end
+                )
+        except MediaError as error:
+            return [Skipped(item.id if item.text is None else query, str(error)) for item in same]
+        found = []
+        for item in same:
+            vector = vectors[query if item.text is None else item.text]
+            (best, frames), span = max(((score(span, vector), span) for span in spans), key=lambda pair: pair[0][0])
+            found.append(
+                replace(item, score=best, start=span.start, end=span.end, times=span.times, frame_scores=frames)
+            )
+        return found
+
+    by_media: dict[object, list[Item]] = {}
+    for item in items:
+        by_media.setdefault((item.source, item.start, item.end), []).append(item)
+    outcomes = [outcome for some in await asyncio.gather(*map(scored, by_media.values())) for outcome in some]
+    return [o for o in outcomes if isinstance(o, Item)], [o for o in outcomes if isinstance(o, Skipped)]
+
+
+def readable(items: list[Item], wanted: int) -> tuple[list[Item], list[Skipped], bool]:
+    """Open each file's header, and say whether the leader is a video. It blocks.
+
+    Media in memory is opened only among the first `wanted`, since opening it may mean a download.
+    """
+    kept: list[Item] = []
+    skipped, video = [], False
+    for item in items:
+        try:
+            if len(kept) < wanted or not item.source.startswith("memory:"):
+                moving = is_video(item.source)
+                video = video if kept else moving
+            kept.append(item)
+        except MediaError as error:
+            skipped.append(Skipped(item.id, str(error)))
+    return kept, skipped, video

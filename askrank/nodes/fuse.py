@@ -1,0 +1,103 @@
+"""Weigh the signals, reorder the contenders, and give each result its verdict."""
+
+import math
+import statistics
+from dataclasses import replace
+
+from askrank.nodes.context import Context
+from askrank.nodes.drop_uncertain import WHOLE
+from askrank.nodes.fusion import Signals, centred, is_match, min_max, standard
+from askrank.values.candidate import Item, Skipped
+from askrank.values.ranking import Ranking, Result
+from askrank.values.state import Look, State, Update
+from askrank.values.weights import FIRST_STAGE
+
+
+async def fuse(state: State, context: Context) -> Update:
+    """Contenders are ordered by the weighted sum of their signals. The rest keep their order below them."""
+    plan, settings = state.plan, context.settings
+    entries = [(item, state.looks.get(str(place), Look())) for place, item in enumerate(state.items)]
+    skipped = [Skipped(item.id, look.unreadable) for item, look in entries if look.unreadable]
+    count = sum(not look.unreadable for _, look in entries[: plan.contenders])
+    entries = [(item, look) for item, look in entries if not look.unreadable]
+
+    first = [item.score or 0.0 for item, _ in entries]
+    contenders = [look.signals for _, look in entries[:count]] if count > 1 else [{}] * count
+    weights = {n: w for n, w in plan.weights.fusion.items() if n == FIRST_STAGE or any(n in s for s in contenders)}
+    if settings.fusion == "minmax":
+        weights = {name: math.copysign(1, weight) for name, weight in weights.items() if weight}
+        parts = _min_max_parts(first, contenders, weights)
+    else:
+        parts = _fitted_parts(first if plan.weights.logits else standard(first, settings.k), contenders, weights)
+    totals = [sum(part.values()) for part in parts]
+    order = [*sorted(range(count), key=lambda place: -totals[place]), *range(count, len(entries))]
+
+    results, ceiling = [], 1.0
+    middle = statistics.fmean(totals[: settings.k] or [0.0])
+    for place in order:
+        score = totals[place] / len(weights) if settings.fusion == "minmax" else _sigmoid(totals[place] - middle)
+        ceiling = max(min(ceiling, score), 0.0)
+        results.append(_result(*entries[place], place + 1, ceiling, parts[place] if place < count else {}, state))
+
+    verdicts = {result.match for result in results if result.evidence or result.failed}
+    kept = [result for result in results if result.match or not settings.only_matches][: plan.options.get("limit")]
+    ranking = Ranking(
+        state.query,
+        tuple(replace(result, rank=rank) for rank, result in enumerate(kept, 1)),
+        skipped=(*state.skipped, *skipped),
+        failed=tuple(Skipped(item.id, look.failed) for item, look in entries if look.failed),
+        looks=len(state.looks),
+        found=True if True in verdicts else False if verdicts == {False} or not results else None,
+        weights=weights,
+        models=state.models,
+        notes=tuple(state.notes),
+    )
+    return {"ranking": ranking}
+
+
+def _fitted_parts(first: list[float], contenders: list[Signals], weights: Signals) -> list[dict[str, float]]:
+    mean = statistics.fmean(first[: len(contenders)] or [0.0])
+    parts = [{FIRST_STAGE: weights.get(FIRST_STAGE, 0.0) * (score - mean)} for score in first]
+    for name in (name for name in weights if name != FIRST_STAGE):
+        for part, value in zip(parts, centred(contenders, name), strict=False):
+            part[name] = weights[name] * value
+    return parts
+
+
+def _min_max_parts(first: list[float], contenders: list[Signals], weights: Signals) -> list[dict[str, float]]:
+    parts = [{FIRST_STAGE: score} for score in min_max(standard(first, len(first)))]
+    for name in (name for name in weights if name != FIRST_STAGE):
+        values = [weights[name] * signals[name] if name in signals else None for signals in contenders]
+        for part, value in zip(parts, min_max(values), strict=False):
+            part[name] = value
+    return parts
+
+
+def _sigmoid(logit: float) -> float:
+    return (1 + math.tanh(logit / 2)) / 2
+
+
+def _result(item: Item, look: Look, first_rank: int, score: float, parts: dict[str, float], state: State) -> Result:
+    signals = {FIRST_STAGE: item.score or 0.0} | look.signals
+    match = None
+    if WHOLE in signals:
+        match = is_match(signals, state.plan.weights.verdict)
+        # A "no" to words that the models cannot read says nothing about the picture.
+        match = match if match or state.readings[state.text_of(item)].readable else None
+    return Result(
+        item.id,
+        first_rank,
+        first_rank,
+        score,
+        match,
+        item.start,
+        item.end,
+        look.evidence,
+        look.failed,
+        signals,
+        parts,
+        look.skeletons,
+        look.regions,
+        item.source,
+        item.position,
+    )

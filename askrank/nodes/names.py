@@ -1,0 +1,47 @@
+"""Find people's names in a query. No picture can settle who somebody is."""
+
+import re
+
+import numpy as np
+
+from askrank.nodes.context import Context
+from askrank.nodes.wording import words
+from askrank.tools.protocols import Likelihood
+from askrank.values.state import Reading
+
+_JOINING = {"a", "an", "the", "and", "with", "of", "by", "to", "in", "on", "at", "is", "are", "me", "my", "our", "i"}
+_SHORT_QUERY = 8
+_SURE_IN_LOWER_CASE = 1.5
+
+
+async def find_names(reading: Reading, context: Context) -> tuple[str, ...]:
+    """A word is a name if the model finds it likelier as a friend's name than as a thing in view.
+
+    Where a model gives no likelihoods, it is any word with a capital in the middle of a sentence.
+    """
+    if reading.is_question:
+        return ()
+    found = re.findall(r"[^\W\d_]{2,}", reading.subject)
+    inner = re.findall(r"(?<=[\w,] )[A-Z][a-z]+", reading.subject)
+    if not (await context.card("writer")).likelihood:
+        return tuple(dict.fromkeys(inner))
+    # People type short queries without capitals.
+    tried = found if len(found) <= _SHORT_QUERY else [*filter(str.istitle, found[:1]), *inner]
+    tried = [word for word in dict.fromkeys(tried) if word.lower() not in _JOINING]
+    if not tried:
+        return ()
+    question, name, thing = map(context.prompts.fill, ("name_question", "name_lead", "thing_lead"))
+    texts = [t for w in tried for t in (f"{name} {w.title()}", f"{thing} {w.lower()}", f"{thing} {w.title()}")]
+    replies = await context.ask("writer", [Likelihood(question, text) for text in (name, thing, *texts)])
+    values = np.array([reply.value for reply in replies])
+    odds = values[2::3] - values[0] - np.logaddexp(values[3::3], values[4::3]) + values[1]
+    return tuple(w for w, o in zip(tried, odds, strict=True) if o > (0 if w in inner else _SURE_IN_LOWER_CASE))
+
+
+def without_names(text: str, names: tuple[str, ...]) -> str:
+    """The text with "someone" for each name, or nothing if names are all that it holds."""
+    if not names:
+        return text
+    one = "|".join(map(re.escape, names))
+    text = re.sub(rf"\b(?i:(?:(?:my|our) )?(?:{one}))(?: (?:(?i:{one})|[A-Z][a-z]+))*\b", "someone", text)
+    return "" if set(words(text)) <= {"someone", "s", *_JOINING} else text

@@ -1,0 +1,78 @@
+"""Choose the close calls."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from askrank.media.sources import reference
+from askrank.nodes.context import Context
+from askrank.nodes.first_stage import encode, in_order, kind_of, readable
+from askrank.nodes.fusion import count_contenders
+from askrank.nodes.wording import read
+from askrank.values.candidate import Candidate, FirstStage, Item, Skipped
+from askrank.values.errors import InputError
+from askrank.values.limits import MAX_CANDIDATES
+from askrank.values.settings import Settings
+from askrank.values.state import Plan, State, Update
+from askrank.values.weights import Setup, Weights
+
+_ITEM = TypeAdapter(Item)
+
+
+async def shortlist(state: State, context: Context) -> Update:
+    """Order the candidates, and decide how many are contenders and how many are looked at."""
+    settings, items = context.settings, _items(state.candidates)
+    if not any(item.text is not None for item in items):
+        read(state.query)
+    kind, skipped = kind_of(items, state.first_stage), list[Skipped]()
+    if kind is None and items:
+        items, skipped = await encode(state.query, items, context)
+    kind = kind or "encoder"
+    items = in_order(items, kind)
+    video = bool(items) and items[0].start is not None
+    if kind != "encoder":
+        items, skipped, video = await asyncio.to_thread(readable, items, settings.max_looks or 5)
+    if skipped and not items:
+        raise InputError(f"None of the candidates can be read. {skipped[0].id}: {skipped[0].reason}")
+
+    media = "video" if video else "picture"
+    weights = context.weights.find(await _setup(kind, media, items, context), settings) if items else Weights()
+    contenders = count_contenders([item.score or 0.0 for item in items], weights, settings)
+    looks = max(contenders if contenders > 1 else 0, _explained(state.options.get("limit"), settings))
+    plan = Plan(kind, contenders, min(looks, len(items)), weights, media, state.options)
+    # A checkpointed thread still holds its last run.
+    fresh: Update = {"readings": {}, "questions": [], "dropped": [], "notes": []}
+    fresh |= {"looks": {"__overwrite__": {}}, "models": {"__overwrite__": context.used}}
+    return {"items": items, "skipped": list(dict.fromkeys(skipped)), "plan": plan} | fresh
+
+
+async def _setup(kind: FirstStage, media: str, items: list[Item], context: Context) -> Setup:
+    """What the weights for such a run are filed under."""
+    first_stage = (await context.card("encoder")).name if kind == "encoder" else kind
+    ranks = "media" if items[0].text is None else "texts"
+    return Setup(context.weights.recipe, await context.models.name(), first_stage, media, ranks)
+
+
+def _explained(limit: int | None, settings: Settings) -> int:
+    """How many are looked at for their evidence, contenders or not."""
+    if settings.only_matches:
+        return settings.max_looks or limit or settings.k
+    return min(settings.explain, limit or settings.explain)
+
+
+def _items(candidates: list[Any]) -> list[Item]:
+    if len(candidates) > MAX_CANDIDATES:
+        raise InputError(f"There are {len(candidates):,} candidates, and the limit is {MAX_CANDIDATES:,}.")
+    return [replace(_item(candidate, place), position=place) for place, candidate in enumerate(candidates)]
+
+
+def _item(candidate: Any, place: int) -> Item:
+    if isinstance(candidate, str):
+        inline = candidate.startswith("data:")
+        return Item(f"#{place}" if inline else candidate, candidate if inline else reference(Candidate(candidate)))
+    try:
+        return _ITEM.validate_python(candidate)
+    except ValidationError:
+        raise InputError(f"Candidate {place} must be a path, a data URI, or a dict with an id and a source.") from None

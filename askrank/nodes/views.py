@@ -1,0 +1,30 @@
+"""Choose what the vision model is shown of a candidate."""
+
+import asyncio
+from functools import partial
+
+from askrank.media.read import key_times, read_frames
+from askrank.media.sources import digest
+from askrank.tools.protocols import View
+from askrank.values.candidate import Item
+from askrank.values.settings import Settings
+
+
+async def view_of(item: Item, settings: Settings) -> View:
+    """The choice of frames does not depend on the query, so their features serve every later query too."""
+
+    def choose() -> View:
+        times = item.times
+        if item.start is not None or not item.digest:  # otherwise it is known to be a picture
+            if settings.fps or not times:
+                times = key_times(item.source, frames=settings.frames, fps=settings.fps, start=item.start, end=item.end)
+            elif len(times) > settings.frames:
+                times = tuple(times[int((i + 0.5) * len(times) / settings.frames)] for i in range(settings.frames))
+        return View(item.digest or digest(item.source), times, partial(read_frames, item.source, times))
+
+    return await asyncio.to_thread(choose)
+
+
+def media_of(view: View) -> str:
+    """What the prompts call it."""
+    return "video" if view.times else "picture"

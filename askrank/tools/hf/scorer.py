@@ -1,0 +1,87 @@
+"""A text scorer through transformers: a cross-encoder, or a sentence embedder."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+import transformers
+
+from askrank.tools import worker
+from askrank.tools.hf.loading import network, placement, pretrained, revision
+from askrank.tools.protocols import Card, Vectors
+from askrank.tools.windows import embed_whole, windows
+from askrank.values.errors import ModelError
+from askrank.values.settings import Settings
+
+
+class TransformersScorer:
+    """The model's configuration says which of the two it is. An embedder's tokens are pooled by their mean."""
+
+    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
+        self._name, self._settings = name, settings
+        # These models are small, and 16 bits would round close scores into ties.
+        self._where = placement(place, "float32")
+        self._known: Card | None = None
+
+    async def card(self) -> Card:
+        self._known = self._known or await worker.alone(
+            lambda: Card(f"hf:{self._name}", self._config and revision(self._name))
+        )
+        return self._known
+
+    async def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        return await worker.alone(lambda: self._score(query, list(texts)))
+
+    async def embed_texts(self, texts: Sequence[str]) -> Vectors:
+        """Rows of unit length."""
+        return await worker.alone(lambda: self._embed_whole(texts))
+
+    @cached_property
+    def _config(self) -> Any:
+        return pretrained(transformers.AutoConfig, self._name, self._settings)
+
+    @cached_property
+    def _crosses(self) -> bool:
+        return any(name.endswith("ForSequenceClassification") for name in self._config.architectures or ())
+
+    @cached_property
+    def _network(self) -> Any:
+        loader = transformers.AutoModelForSequenceClassification if self._crosses else transformers.AutoModel
+        return network(loader, self._name, self._settings, self._where)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return pretrained(transformers.AutoTokenizer, self._name, self._settings, split_special_tokens=True)
+
+    @cached_property
+    def _length(self) -> int:
+        return int(min(self._tokenizer.model_max_length, self._config.max_position_embeddings))
+
+    def _count(self, text: str) -> int:
+        return len(self._tokenizer(text, verbose=False)["input_ids"])
+
+    def _run(self, *columns: list[str], cut: str) -> tuple[Any, torch.Tensor]:
+        inputs = self._tokenizer(*columns, padding=True, truncation=cut, max_length=self._length, return_tensors="pt")
+        return self._network(**inputs.to(self._network.device)), inputs["attention_mask"]
+
+    @torch.inference_mode()
+    def _score(self, query: str, texts: list[str]) -> list[float]:
+        if not self._crosses:
+            vectors = self._embed_whole([query, *texts])
+            return [float(score) for score in vectors[1:] @ vectors[0]]
+        # A long query is scored a window at a time, so that half of the length is always left for the text.
+        parts = windows(query, lambda part: self._count(part) <= self._length // 2)
+        logits = [self._run([part] * len(texts), texts, cut="only_second")[0].logits[:, -1] for part in parts]
+        return [float(score) for score in torch.stack(logits).mean(0)]
+
+    def _embed_whole(self, texts: Sequence[str]) -> Vectors:
+        if self._crosses:
+            raise ModelError(f"{self._name} is a cross-encoder, and makes no embeddings. Choose a sentence embedder.")
+        return embed_whole(texts, lambda text: self._count(text) <= self._length, self._embed)
+
+    @torch.inference_mode()
+    def _embed(self, texts: list[str]) -> Vectors:
+        output, mask = self._run(texts, cut="do_not_truncate")
+        vectors: Vectors = (output.last_hidden_state * mask[..., None]).sum(1).cpu().numpy()
+        return vectors

@@ -1,0 +1,68 @@
+"""Find and store fitted weights."""
+
+import json
+import os
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import TypeAdapter, ValidationError
+
+from askrank.values.errors import InputError, StoreError
+from askrank.values.settings import Settings, home
+from askrank.values.text import read_text
+from askrank.values.weights import Setup, Weights
+
+VERSION = 1
+SHIPPED = Path(__file__).with_name("weights.json")
+
+
+def own_file() -> Path:
+    """Where `askrank fit` keeps its results."""
+    return home() / "weights.json"
+
+
+class WeightBook:
+    """One recipe's weights: from a file that the settings name, the user's fits, the shipped ones, or cautious."""
+
+    def __init__(self, recipe: str, cautious: Weights) -> None:
+        self.recipe, self.cautious = recipe, cautious
+        self._named: dict[Path, dict[Setup, Weights]] = {}
+
+    def find(self, setup: Setup, settings: Settings) -> Weights:
+        given = settings.weights
+        if isinstance(given, Path) and given not in self._named:
+            self._named[given] = read_weights(given)
+        # Another encoder's scores can still be used as any system's are.
+        setups = [setup] if setup.first_stage == "order" else [setup, replace(setup, first_stage="scores")]
+        books = [self._named[given] if isinstance(given, Path) else {}, self._fitted]
+        found = next((book[setup] for book in books for setup in setups if setup in book), self.cautious)
+        return replace(found, fusion=found.fusion | given) if isinstance(given, dict) else found
+
+    @cached_property
+    def _fitted(self) -> dict[Setup, Weights]:
+        return read_weights(SHIPPED) | (read_weights(own_file()) if own_file().exists() else {})
+
+
+def read_weights(path: Path) -> dict[Setup, Weights]:
+    try:
+        saved = json.loads(read_text(path))
+        if saved["version"] > VERSION:
+            raise StoreError(f"{path} was written by a newer askrank. Upgrade to use it.")
+        return dict(TypeAdapter(list[tuple[Setup, Weights]]).validate_python([(f, f) for f in saved["fits"]]))
+    except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
+        raise InputError(f"{path} does not hold weights. Remove it, and make it again with `askrank fit`.") from None
+
+
+def save_weights(path: Path, fits: dict[Setup, Weights]) -> None:
+    """Add these to the file, in one step. What it holds for other setups stays."""
+    try:
+        with FileLock(home() / "weights.lock"):
+            fits = (read_weights(path) if path.exists() else {}) | fits
+            saved = {"version": VERSION, "fits": [asdict(setup) | asdict(weights) for setup, weights in fits.items()]}
+            draft = path.with_name(f".{path.name}.new")
+            draft.write_text(json.dumps(saved, indent=1) + "\n")
+            os.replace(draft, path)
+    except OSError as error:
+        raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
