@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -33,7 +33,7 @@ class Catalogue:
 
     def __init__(self, store: Store, prefix: str, entries: dict[str, Entry]) -> None:
         self.entries = entries
-        self._load = lambda: _Loaded(store, prefix, entries)
+        self._load = partial(_Loaded, store, prefix, entries)
         self._loaded: _Loaded | None = None
         self._loading = threading.Lock()
 
@@ -145,7 +145,8 @@ def _nearest_frames(spans: list[Embedded]) -> Callable[[Vectors], Vectors]:
 
 def _ranges(starts: Numbers, sizes: Numbers) -> Numbers:
     """The ranges with these starts and sizes, end to end."""
-    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    numbers: Numbers = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    return numbers
 
 
 def _turns(files: Numbers) -> Numbers:

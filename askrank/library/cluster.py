@@ -13,7 +13,7 @@ from typing import Any
 from askrank.graph.reranker import Reranker
 from askrank.library.work import IN_FLIGHT, Out, Row, Work, map_here
 from askrank.tools.loop import run_sync
-from askrank.tools.registry import BACKENDS
+from askrank.tools.registry import BACKENDS, ROLES
 from askrank.values.errors import AskRankError, InputError, ModelError
 from askrank.values.settings import Settings, home
 
@@ -43,11 +43,14 @@ async def map_on_ray(
         thread.shutdown(wait=False)
 
 
-def settings_of(reranker: Reranker) -> dict[str, Any]:
-    """What an actor makes its own Reranker from. An encoder that is the caller's own object is sent whole."""
-    encoder = reranker.models.encoder
-    named = f"{type(encoder).__module__}:{type(encoder).__name__}" in BACKENDS["encoder"].values()
-    return dict(reranker.settings) | ({} if named else {"encoder": encoder})
+async def settings_of(reranker: Reranker, *roles: str) -> dict[str, Any]:
+    """What an actor makes an equal Reranker from. The caller's own objects in `roles` are sent whole."""
+    settings = dict(reranker.settings) | {"prompts": reranker.prompts.texts}
+    for role in roles:
+        model = await reranker.models.get(role)
+        if f"{type(model).__module__}:{type(model).__name__}" not in BACKENDS[ROLES[role]].values():
+            settings[role] = model
+    return settings
 
 
 class _Actor:

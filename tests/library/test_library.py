@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from askrank.library import catalogue
+from askrank.tools.protocols import Card, Reply
 from askrank.values.errors import CallError, InputError
 from tests.library.swatches import Colours, film, library, many, paint
 
@@ -125,15 +126,24 @@ def test_links_out_of_the_folder(folder, tmp_path):
     assert [result.id for result in fenced.search("red")] == ["maroon.png", "blue.png"]
 
 
-def test_describing_goes_on_past_a_failed_call(folder, monkeypatch):
-    shelf, described = library(folder), []
+class Describer:
+    def __init__(self):
+        self.asked, self.failures = 0, 1
 
-    async def describe(item):
-        if item.id == "red.png":
+    async def card(self):
+        return Card("describer", "1", vision=True)
+
+    async def ask(self, requests, view=None):
+        self.asked += 1
+        if self.asked <= self.failures:
             raise CallError("the server gave up")
-        described.append(item.id)
+        return [Reply("A colour.") for _ in requests]
 
-    monkeypatch.setattr(shelf.reranker, "adescribe", describe)
+
+def test_describing_goes_on_past_a_failed_call_and_repeats_nothing(folder):
+    describer = Describer()
+    shelf = library(paint(folder, {"copy.png": "red"}), settings={"describer": describer})
     [skipped] = shelf.scan(describe=True).skipped
-    assert (skipped.id, sorted(described)) == ("red.png", ["blue.png", "maroon.png"])
-    assert len(shelf.search("red")) == 3
+    assert ("gave up" in skipped.reason, describer.asked) == (True, 3)
+    assert (shelf.scan(describe=True).skipped, describer.asked) == ((), 4)
+    assert len(shelf.search("red")) == 4
