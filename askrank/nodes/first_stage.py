@@ -25,10 +25,15 @@ def kind_of(items: list[Item], given: FirstStage | None) -> FirstStage | None:
     return "scores" if len(scores) > 1 or (scores and len(items) == 1) else None
 
 
+def order_score(rank: int) -> float:
+    """For a list that has an order but no scores. The gaps shrink further down, as an encoder's do."""
+    return -math.log1p(rank)
+
+
 def in_order(items: list[Item], kind: FirstStage) -> list[Item]:
     """Best first. Ties go by id, so that the order in which they were listed does not matter."""
     if kind == "order":
-        return [replace(item, score=-math.log1p(rank)) for rank, item in enumerate(items)]
+        return [replace(item, score=order_score(rank)) for rank, item in enumerate(items)]
     finite = [item.score for item in items if item.score is not None and math.isfinite(item.score)] or [0.0]
     low, high = min(finite), max(finite)
 

@@ -16,7 +16,7 @@ from askrank.values.errors import InputError
 from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.settings import Settings
 from askrank.values.state import Plan, State, Update
-from askrank.values.weights import Setup, Weights
+from askrank.values.weights import Setup
 
 _ITEM = TypeAdapter(Item)
 
@@ -29,19 +29,20 @@ async def shortlist(state: State, context: Context) -> Update:
     kind, skipped = kind_of(items, state.first_stage), list[Skipped]()
     if kind is None and items:
         items, skipped = await encode(state.query, items, context)
-    kind = kind or "encoder"
+    kind = (kind or "encoder") if items else "order"
     items = in_order(items, kind)
     video = bool(items) and items[0].start is not None
-    if kind != "encoder":
+    if kind != "encoder" and items:
         items, skipped, video = await asyncio.to_thread(readable, items, settings.max_looks or 5)
     if skipped and not items:
         raise InputError(f"None of the candidates can be read. {skipped[0].id}: {skipped[0].reason}")
 
     media = "video" if video else "picture"
-    weights = context.weights.find(await _setup(kind, media, items, context), settings) if items else Weights()
+    setup = await _setup(kind, media, items, context)
+    weights = context.weights.find(setup, settings)
     contenders = count_contenders([item.score or 0.0 for item in items], weights, settings)
     looks = max(contenders if contenders > 1 else 0, _explained(state.options.get("limit"), settings))
-    plan = Plan(kind, contenders, min(looks, len(items)), weights, media, state.options)
+    plan = Plan(setup, contenders, min(looks, len(items)), weights, state.options)
     # A checkpointed thread still holds its last run.
     fresh: Update = {"readings": {}, "questions": [], "dropped": [], "notes": []}
     fresh |= {"looks": {"__overwrite__": {}}, "models": {"__overwrite__": context.used}}
@@ -51,7 +52,7 @@ async def shortlist(state: State, context: Context) -> Update:
 async def _setup(kind: FirstStage, media: str, items: list[Item], context: Context) -> Setup:
     """What the weights for such a run are filed under."""
     first_stage = (await context.card("encoder")).name if kind == "encoder" else kind
-    ranks = "media" if items[0].text is None else "texts"
+    ranks = "texts" if items and items[0].text is not None else "media"
     return Setup(context.weights.recipe, await context.models.name(), first_stage, media, ranks)
 
 

@@ -13,7 +13,7 @@ async def write_questions(state: State, context: Context) -> Update:
         questions += whole_question(text, state, context)
         questions += [
             Question(
-                context.prompts.fill("check_phrase", media=state.plan.media, phrase=phrase),
+                context.prompts.fill("check_phrase", media=state.plan.setup.media, phrase=phrase),
                 phrase,
                 about=about(text, state),
             )
@@ -28,7 +28,9 @@ def whole_question(text: str, state: State, context: Context) -> list[Question]:
     if not (query := without_names(reading.subject, reading.names)):
         return []
     template = "check_question" if reading.is_question else "check_query"
-    return [Question(context.prompts.fill(template, media=state.plan.media, query=query), about=about(text, state))]
+    return [
+        Question(context.prompts.fill(template, media=state.plan.setup.media, query=query), about=about(text, state))
+    ]
 
 
 def about(text: str, state: State) -> str | None:

@@ -1,15 +1,17 @@
 """The graph's state. Its channels hold plain JSON values, and nodes see them as these types."""
 
 import operator
+import re
 from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Annotated, Any, NotRequired, Required, TypeAlias, TypedDict
 
 from langgraph.channels import EphemeralValue
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from askrank.values.candidate import FirstStage, Item, Skipped
+from askrank.values.errors import InputError
 from askrank.values.ranking import Evidence, Region, Skeletons
-from askrank.values.weights import Weights
+from askrank.values.weights import Setup, Weights
 
 Update: TypeAlias = dict[str, Any]
 
@@ -58,12 +60,10 @@ class Look:
 class Plan:
     """What the shortlist decided. Both counts are from the top of `State.items`."""
 
-    first_stage: FirstStage = "order"
+    setup: Setup = field(default_factory=Setup)
     contenders: int = 0
     looks: int = 0
     weights: Weights = field(default_factory=Weights)
-    media: str = "picture"
-    """Or "video", as the leader is."""
     options: dict[str, Any] = field(default_factory=dict)
     """The call's own options, which later nodes see in their settings and prompts."""
 
@@ -82,6 +82,23 @@ class Output(TypedDict):
     """The fields of a `Ranking`, which `Ranking.from_dict` reads."""
 
 
+_QUESTIONS = TypeAdapter(list[Question | str])
+_OPEN = re.compile(r"\s*(what|which|who|whose|where|when|why|how|describe)\b", re.IGNORECASE)
+
+
+def _replace_questions(old: list[Any], new: Any) -> Any:
+    """A person's edit may hold plain texts. One that was there already stays the question that it was."""
+    try:
+        given = _QUESTIONS.validate_python(new)
+    except ValidationError:
+        raise InputError("The questions must be a list of texts, or of dicts with the fields of Question.") from None
+    known = {question["text"]: Question(**question) for question in old}
+    questions = [known.get(q, Question(q, closed=not _OPEN.match(q))) if isinstance(q, str) else q for q in given]
+    if not all(question.text.strip() for question in questions):
+        raise InputError("One of the questions is empty. Write it, or leave it out.")
+    return plain(questions)
+
+
 class State(BaseModel):
     query: str = ""
     # These three last for one step only, so that a thread's next run never inherits them.
@@ -95,7 +112,7 @@ class State(BaseModel):
     plan: Plan = Plan()
     readings: dict[str, Reading] = {}
     """By text: the query, or each of the texts that are ranked."""
-    questions: list[Question] = []
+    questions: Annotated[list[Question], _replace_questions] = []
     looks: Annotated[dict[str, Look], operator.or_] = {}
     """By place in `items`."""
     models: Annotated[dict[str, str], operator.or_] = {}

@@ -10,12 +10,12 @@ BIAS = "bias"
 class Setup:
     """What a set of weights was fitted for."""
 
-    recipe: str
-    model: str
-    first_stage: str
+    recipe: str = ""
+    model: str = ""
+    first_stage: str = "order"
     """An encoder's name, "scores" or "order"."""
-    media: str
-    """"picture" or "video"."""
+    media: str = "picture"
+    """Or "video", as the leader is."""
     ranks: str = "media"
     """Or "texts"."""
 

@@ -1,0 +1,57 @@
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import os
+import signal
+import sys
+import warnings
+
+import typer
+
+from askrank.cli import cache, evaluate, fit, index, mcp, prompts, rerank, search, trace
+from askrank.cli.options import with_settings
+from askrank.values.errors import AskRankError
+
+app = typer.Typer(
+    help="Better picture and video search, by asking a vision-language model about the candidates.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _name, _command in {
+    "search": search.search,
+    "rerank": rerank.rerank,
+    "index": index.index,
+    "eval": evaluate.evaluate,
+    "fit": fit.fit,
+    "mcp": mcp.mcp,
+}.items():
+    app.command(_name)(with_settings(_command))
+app.command("trace")(trace.trace)
+app.command("cache")(cache.cache)
+app.add_typer(prompts.app, name="prompts")
+
+
+def main() -> None:
+    # Every store survives a kill, so Ctrl-C need not wait for a model to finish its pass.
+    signal.signal(signal.SIGINT, lambda *_: _leave(130))
+    warnings.filterwarnings("ignore", module="PIL")
+    try:
+        app()
+    except SystemExit as done:
+        _leave(int(done.code or 0))
+    except (AskRankError, OSError) as error:
+        from askrank.cli.output import complain
+
+        complain(str(error))
+        _leave(1)
+
+
+def _leave(status: int) -> None:
+    """At once: a model's thread may be mid-pass, and unloading torch alone takes a second."""
+    try:
+        if sys.stderr.isatty():
+            os.write(2, b"\x1b[?25h")  # a progress bar hides the cursor
+        sys.stdout.flush()
+    finally:
+        os._exit(status)

@@ -1,0 +1,50 @@
+"""askrank fit"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from askrank.cli import options
+from askrank.values.errors import InputError
+
+
+def fit(
+    sets: Annotated[list[Path], Argument(metavar="ANNOTATIONS MEDIA...", help="One or more pairs.")],
+    *,
+    looks: Annotated[float, Option(min=1, help="The budget: candidates looked at a query, on average.")] = 3.0,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write here, and leave your defaults alone.")] = None,
+    split: options.Split = None,
+    paragraphs: options.Paragraphs = None,
+    topics: options.Topics = None,
+    direction: options.Direction = "text-to-media",
+    first_stage: options.Scores = None,
+    sample: options.Sample = None,
+    as_json: options.Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Fit the fusion's weights, the margin and the verdict's threshold to labelled queries."""
+    from askrank import Reranker
+    from askrank.cli.evaluate import prepared
+    from askrank.cli.output import print_json, progress, say
+    from askrank.evaluation.calibration import calibrate, keep
+    from askrank.evaluation.summary import fit_as_dict, fit_as_lines
+    from askrank.tools.loop import run_sync
+
+    if len(sets) % 2:
+        raise InputError("Give each annotation file together with its folder of media.")
+    reranker = Reranker(**settings)
+    selection = {"split": split, "paragraphs": paragraphs, "topics": topics, "first_stage": first_stage}
+    pairs = zip(sets[::2], sets[1::2], strict=True)
+    cases = [case for pair in pairs for case in prepared(*pair, reranker, direction, sample=sample, **selection).cases]
+    with progress("Looking") as advance:
+        calibrations = run_sync(calibrate(cases, reranker, looks, advance))
+    for calibration in calibrations:
+        path = keep(calibration, out)
+        if as_json:
+            print_json(fit_as_dict(calibration) | {"saved": path and str(path)})
+            continue
+        for line in fit_as_lines(calibration):
+            say(line)
+        use = f"Use it with --weights {out}" if out else "These are your defaults now; remove the file to go back"
+        say(f"Saved to {path}. {use}." if path else "Not saved: these weights rank worse than the first stage does.")

@@ -1,0 +1,81 @@
+"""Results go to standard output; progress and complaints go to standard error."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.table import Column, Table
+
+from askrank.trace.terminal import plain, show_ranking
+from askrank.values.candidate import Skipped
+from askrank.values.ranking import Ranking
+
+out, err = Console(), Console(stderr=True)
+
+
+def complain(message: str) -> None:
+    err.print(plain(f"askrank: {message}", "red"), soft_wrap=True)
+
+
+def say(message: str, style: str = "") -> None:
+    out.print(plain(message, style), soft_wrap=True)
+
+
+def name_skipped(skipped: Iterable[Skipped]) -> None:
+    for file in skipped:
+        err.print(plain(f"Skipped {file.id}: {file.reason}", "yellow"), soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header."""
+    columns = [Column(plain(name), justify="right" if place else "left") for place, name in enumerate(rows[0])]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
+    for row in rows[1:]:
+        table.add_row(*map(plain, row))
+    out.print(table)
+
+
+def print_rankings(rankings: Iterable[Ranking], *, as_json: bool, report: Path | None) -> None:
+    kept = []
+    for ranking in rankings:
+        if as_json:
+            print_json(ranking.to_dict())
+        else:
+            show_ranking(ranking, out)
+            out.print()
+        kept += [ranking] if report else []
+    if report:
+        from askrank.trace.report import write_report
+
+        write_report(report, kept)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar that shows from the first report of work until the last. Off a terminal, a line for each tenth."""
+    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    bar = Progress(*columns, console=err, transient=True, redirect_stdout=False, disable=not err.is_terminal)
+    task, tenth = bar.add_task(label), 0
+
+    def advance(done: int, total: int) -> None:
+        nonlocal tenth
+        bar.update(task, completed=done, total=total)
+        if err.is_terminal:
+            bar.start() if done < total else bar.stop()
+        elif total >= 100 and tenth != (tenth := 10 * done // total):
+            err.print(f"{label}: {done} of {total}")
+
+    try:
+        yield advance
+    finally:
+        if err.is_terminal:
+            bar.stop()

@@ -1,0 +1,81 @@
+"""Look at labelled queries' candidates once, and fit weights for each kind of first stage from those looks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from askrank.evaluation.cases import Case
+from askrank.evaluation.fitting import Sample, Validation, cross_validate, fit
+from askrank.evaluation.trial import Progress, rank_all
+from askrank.graph.reranker import Reranker
+from askrank.nodes.first_stage import order_score
+from askrank.tools.weights import own_file, save_weights
+from askrank.values.errors import InputError
+from askrank.values.weights import Setup, Weights
+
+_FEWEST_QUERIES = 20
+_WIDEST_MARGIN = 4.0
+_MOST_LOOKS = 10
+
+
+@dataclass(frozen=True)
+class Calibration:
+    setup: Setup
+    weights: Weights
+    samples: list[Sample]
+    validation: Validation
+    others: dict[Setup, Weights]
+    """For the same model behind another system's scores, or behind a plain order."""
+
+
+async def calibrate(
+    cases: Sequence[Case], reranker: Reranker, looks: float, progress: Progress | None = None
+) -> list[Calibration]:
+    """One fit for the queries that lead to pictures, and one for those that lead to videos."""
+    settings, cautious = reranker.settings, reranker.recipe.cautious
+    own = cases[0].first_stage == "encoder"
+    if cautious.max_looks >= settings.k or not own:
+        start = replace(cautious, max_looks=settings.max_looks or cautious.max_looks)
+    else:
+        start = replace(cautious, max_looks=settings.max_looks or _MOST_LOOKS, margin=settings.margin or _WIDEST_MARGIN)
+    start = replace(start, logits=own)
+    wide = {"max_looks": start.max_looks, "margin": start.margin or 1e9, "fusion": "fitted", "only_matches": False}
+    rankings = await rank_all(cases, reranker, wide | {"explain": 1}, progress)
+    emptied = [replace(c, items=[item for item in c.items if item.id not in c.labelled.relevant]) for c in cases]
+    negatives = await rank_all(emptied, reranker, wide | {"explain": 1, "max_looks": 1}, progress)
+
+    by_setup: dict[Setup, list[Sample]] = {}
+    for case, ranking, negative in zip(cases, rankings, negatives, strict=True):
+        results = sorted(ranking, key=lambda result: result.first_rank)[: settings.k]
+        sample = Sample(
+            min(case.labelled.relevant),
+            [result.signals["first_stage"] for result in results],
+            [result.id in case.labelled.relevant for result in results],
+            [result.signals for result in results[: max(ranking.looks, 1)]],
+            negative[0].signals if negative else None,
+        )
+        by_setup.setdefault(Setup(**ranking.steps[0].output["plan"]["setup"]), []).append(sample)
+
+    free = settings.model_copy(update={"max_looks": None, "margin": None, "fusion": "fitted"})
+    calibrations = []
+    for setup, samples in by_setup.items():
+        if len(samples) >= _FEWEST_QUERIES:
+            unfitted = replace(cautious, max_looks=start.max_looks if start.margin is None else cautious.max_looks)
+            ordered = [replace(s, scores=[order_score(rank) for rank in range(len(s.scores))]) for s in samples]
+            others = {
+                replace(setup, first_stage="scores"): fit(samples, unfitted, free, looks),
+                replace(setup, first_stage="order"): fit(ordered, replace(unfitted, logits=True), free, looks),
+            }
+            validation = cross_validate(samples, start, free, looks)
+            calibrations.append(Calibration(setup, fit(samples, start, free, looks), samples, validation, others))
+    if not calibrations:
+        raise InputError(f"Fitting needs at least {_FEWEST_QUERIES} labelled queries of photos, or as many of videos.")
+    return calibrations
+
+
+def keep(calibration: Calibration, path: Path | None = None) -> Path | None:
+    """Save to `path`. Without one they become the user's defaults, unless they rank worse than the first stage."""
+    if not path and sum(calibration.validation.hits) < sum(sample.right[0] for sample in calibration.samples):
+        return None
+    save_weights(path := path or own_file(), calibration.others | {calibration.setup: calibration.weights})
+    return path

@@ -1,0 +1,107 @@
+"""Labelled queries, each with its first-stage ranking."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from askrank.evaluation.annotations import Benchmark, Labelled, read_benchmark, reverse
+from askrank.evaluation.runs import by_score, read_first_stage
+from askrank.library.library import Library
+from askrank.media.folders import walk
+from askrank.nodes.first_stage import embed_queries
+from askrank.tools.embedding import score
+from askrank.values.candidate import FirstStage, Item, Skipped
+from askrank.values.errors import InputError
+
+Direction: TypeAlias = Literal["text-to-media", "media-to-text"]
+
+_KEPT = 200
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of an annotation file's queries are used, and how."""
+
+    split: str | None = None
+    paragraphs: bool | None = None
+    topics: Path | None = None
+    direction: Direction = "text-to-media"
+    first_stage: Path | None = None
+    """Another system's scores, always of texts against media."""
+    sample: int | None = None
+    """Only this many queries, evenly spaced. The gallery stays whole."""
+
+
+@dataclass(frozen=True)
+class Case:
+    labelled: Labelled
+    order: list[str]
+    """The whole gallery, as the first stage ranks it."""
+    items: list[Item]
+    """The head of that order, and its very last item, which min-max scaling needs."""
+    first_stage: FirstStage
+
+
+@dataclass(frozen=True)
+class Cases:
+    cases: list[Case]
+    size: int
+    """Of the gallery."""
+    missing: list[str]
+    skipped: tuple[Skipped, ...]
+
+
+async def prepare(annotations: Path, library: Library, selection: Selection) -> Cases:
+    """Read the annotations, index the media, and rank the gallery for each query on its own."""
+    files = sorted((await asyncio.to_thread(walk, library.folder)).files)
+    options = {"split": selection.split, "paragraphs": selection.paragraphs, "topics": selection.topics}
+    benchmark = read_benchmark(annotations, files, **options)  # type: ignore[arg-type]
+    benchmark = replace(benchmark, gallery=benchmark.gallery or files)
+    theirs = selection.first_stage and read_first_stage(
+        selection.first_stage, benchmark.queries, benchmark.gallery or []
+    )
+    skipped = () if theirs else (await library.ascan()).skipped
+    benchmark = _without(benchmark, {file.id for file in skipped})
+    texts = {labelled.id: labelled.query for labelled in benchmark.queries}
+    backwards = selection.direction == "media-to-text"
+    benchmark = reverse(benchmark) if backwards else benchmark
+    queries, gallery = benchmark.queries, benchmark.gallery or []
+    if selection.sample and selection.sample < len(queries):
+        queries = [queries[index * len(queries) // selection.sample] for index in range(selection.sample)]
+
+    vectors = await embed_queries(list(texts.values()), library.reranker.context) if backwards and not theirs else []
+    among, cases = set(gallery), []
+    for labelled in queries:
+        source = str(library.folder / labelled.query)
+        if theirs and backwards:
+            scored = {id: row[labelled.query] for id, row in theirs.items() if labelled.query in row}
+            items = [Item(id, source, scored[id], text=texts[id]) for id in by_score(scored)]
+        elif theirs:
+            items = [
+                Item(id, str(library.folder / id), theirs[labelled.id][id]) for id in by_score(theirs[labelled.id])
+            ]
+        elif backwards:
+            spans = await library.aitems(labelled.query)
+            items = [
+                replace(item, id=id, text=text, score=score(span, vector)[0])
+                for (id, text), vector in zip(texts.items(), vectors, strict=True)
+                for item, span in spans
+            ]
+            items.sort(key=lambda item: (-(item.score or 0.0), item.id))
+        else:
+            items = await library.afirst_stage(labelled.query, None, among=among)
+        best: dict[str, Item] = {}
+        for item in items:
+            best.setdefault(item.id, item)
+        items, kept = list(best.values()), max(_KEPT, library.reranker.settings.k)
+        cases.append(Case(labelled, list(best), items[:kept] + items[kept:][-1:], "scores" if theirs else "encoder"))
+    return Cases(cases, len(gallery), benchmark.missing, skipped)
+
+
+def _without(benchmark: Benchmark, unreadable: set[str]) -> Benchmark:
+    """A query whose right answer cannot be read is no test of a ranking."""
+    queries = [labelled for labelled in benchmark.queries if unreadable.isdisjoint(labelled.relevant)]
+    if not queries:
+        raise InputError(f"No query's right answers can be read; {min(unreadable)} is one that cannot.")
+    return replace(benchmark, queries=queries, gallery=[id for id in benchmark.gallery or () if id not in unreadable])
