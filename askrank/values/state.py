@@ -3,10 +3,11 @@
 import operator
 import re
 from dataclasses import dataclass, field, is_dataclass, replace
-from typing import Annotated, Any, NotRequired, Required, TypeAlias, TypedDict
+from typing import Annotated, Any, NotRequired, Required, TypeAlias
 
 from langgraph.channels import EphemeralValue
 from pydantic import BaseModel, TypeAdapter, ValidationError
+from typing_extensions import TypedDict  # before Python 3.12, pydantic makes no schema from typing's
 
 from askrank.values.candidate import FirstStage, Item, Skipped
 from askrank.values.errors import InputError

@@ -1,0 +1,52 @@
+"""The search that a model may call. It reads only inside its folder, and keeps up with what is there."""
+
+import os
+import time
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import Field
+
+from askrank.graph.reranker import Reranker
+from askrank.library.library import Library
+from askrank.values.ranking import Ranking
+
+MOST_RESULTS, USUAL_RESULTS = 20, 5
+NAME = "search_media"
+DESCRIPTION = (
+    "Search the user's pictures and videos by what they show. A vision model checks the best candidates, so the reply"
+    " says which ones are confirmed, with the evidence, or that nothing matches."
+)
+
+Folder: TypeAlias = str | os.PathLike[str] | Library
+Query: TypeAlias = Annotated[str, Field(description="What can be seen, as a caption: 'a dog catching a frisbee'.")]
+Count: TypeAlias = Annotated[int, Field(ge=1, le=MOST_RESULTS, description="How many results to return.")]
+
+_REST = 100
+"""After a scan that found nothing new, the next waits this many times as long as it took."""
+
+
+def library_of(folder: Folder, reranker: Reranker | None, *, confined: bool = False) -> Library:
+    """A library that was handed in is never changed: if it will not do, it gets a twin on the same index."""
+    if not isinstance(folder, Library):
+        return Library(folder, reranker, follow_links=not confined)
+    reranker, follow = reranker or folder.reranker, folder._follow_links and not confined
+    if reranker is folder.reranker and follow == folder._follow_links:
+        return folder
+    return Library(folder.folder, reranker, exclude=folder._exclude, follow_links=follow, progress=folder._progress)
+
+
+class FolderSearch:
+    def __init__(self, folder: Folder, reranker: Reranker | None = None, **options: Any) -> None:
+        self.library = library_of(folder, reranker, confined=True)
+        self._options = options
+        self._due = 0.0
+
+    async def refresh(self) -> None:
+        """A model cannot ask for a scan, so one is made whenever that costs about a hundredth of the time."""
+        if (started := time.monotonic()) >= self._due:
+            scan = await self.library.ascan()
+            self._due = 0.0 if scan.added else started + _REST * (time.monotonic() - started)
+
+    async def search(self, query: str, n: int) -> Ranking:
+        await self.refresh()
+        return await self.library.asearch(query, n, **self._options)

@@ -1,0 +1,140 @@
+import base64
+import copy
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from langchain_core.documents import Document
+
+from askrank import Candidate
+from askrank.agents import AskRankCompressor
+from askrank.agents.documents import candidate_of
+from askrank.values.errors import InputError
+from tests.fakes import ColourModel, fake_reranker, swatch, swatches
+
+
+@pytest.fixture
+def files(tmp_path):
+    return dict(zip(["red", "green", "blue"], swatches(tmp_path, ["red", "green", "blue"]), strict=True))
+
+
+@pytest.fixture
+def documents(files):
+    return [Document(colour, id=colour, metadata={"source": path}) for colour, path in files.items()]
+
+
+def compress(documents, query="a blue wall", reranker=None, **fields):
+    return AskRankCompressor(reranker=reranker or fake_reranker(), **fields).compress_documents(documents, query)
+
+
+def names(documents):
+    return [document.page_content for document in documents]
+
+
+def test_it_needs_no_arguments_and_loads_nothing_for_an_empty_list():
+    script = (
+        "import sys, askrank.agents as a; assert 'langchain_core' not in sys.modules;"
+        "print(a.AskRankCompressor().compress_documents([], 'a cat'), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[] False\n"
+
+
+async def test_it_adds_plain_evidence_to_copies(documents):
+    before, compressor = copy.deepcopy(documents), AskRankCompressor(reranker=fake_reranker())
+    found = await compressor.acompress_documents(documents, "a blue wall")
+    assert found == compressor.compress_documents(documents, "a blue wall")
+    assert documents == before
+    assert [document.id for document in found] == ["blue", "red", "green"]
+    best = found[0].metadata
+    assert best == json.loads(json.dumps(best))
+    assert best["source"] == documents[2].metadata["source"]
+    assert best["evidence"][0]["answer"] == "yes"
+    assert best["askrank"] == {"match": True, "first_rank": 3, "error": None}
+    assert best["relevance_score"] > found[1].metadata["relevance_score"]
+
+
+def test_a_documents_own_evidence_survives_two_passes(documents):
+    documents[2].metadata["evidence"] = "exhibit A"
+    best, second, _ = compress(compress(documents, "a red wall"))
+    assert best.metadata["evidence"] == "exhibit A"
+    assert best.metadata["askrank"]["evidence"][0]["answer"] == "yes"
+    assert second.metadata["evidence"][0]["answer"] == "no"
+
+
+def test_the_order_is_the_first_stage_whatever_the_scores_say(documents):
+    for distance, document in enumerate(documents):
+        document.metadata |= {"score": float(distance), "relevance_score": float(distance)}
+    assert names(compress(documents, "a purple wall")) == ["red", "green", "blue"]
+
+
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_text_documents_keep_their_places(documents, files, data):
+    sources = ["notes.txt", "paper.pdf", "https://example.invalid/a.jpg", "wikipedia", 7, None, ""]
+    texts = [Document(files["blue"], metadata={"source": source}) for source in sources]
+    mixed = data.draw(st.permutations([*documents, *texts]))
+    found = compress(mixed)
+    assert [one if one in texts else None for one in found] == [one if one in texts else None for one in mixed]
+    assert next(one for one in found if one not in texts).id == "blue"
+
+
+@pytest.mark.parametrize("form", ["content", "content uri", "source uri", "key", "loader", "path", "bare", "candidate"])
+def test_media_in_every_form(files, form, tmp_path):
+    def document(colour, path):
+        data = Path(path).read_bytes()
+        text, bare = base64.b64encode(data).decode(), tmp_path / colour
+        bare.write_bytes(data)
+        content, metadata = {
+            "content": (text, {"source": "camera roll"}),
+            "content uri": (f"data:image/png;base64,{text}", {}),
+            "source uri": ("", {"source": f"data:image/png;base64,{text}"}),
+            "key": ("", {"picture": data}),
+            "path": ("", {"source": Path(path)}),
+            "bare": ("", {"source": str(bare)}),
+        }.get(form, ("", {}))
+        return Document(content, id=colour, metadata=metadata)
+
+    media = {
+        "key": "picture",
+        "loader": lambda document: lambda: swatch(document.id),
+        "candidate": lambda document: Candidate(files[document.id], distance=1.0),
+    }.get(form)
+    assert compress([document(*pair) for pair in files.items()], media=media)[0].id == "blue"
+
+
+def test_a_url_is_media_only_when_asked_and_a_span_is_read():
+    document = Document("", metadata={"source": "https://example.invalid/a.mp4?v=1", "start": 2, "end": 4.5})
+    assert candidate_of(document, 0, None, fetch_urls=False) is None
+    candidate = candidate_of(document, 0, None, fetch_urls=True)
+    assert (candidate.start, candidate.end) == (2.0, 4.5)
+
+
+def test_unreadable_and_failed_documents_say_why(documents, caplog):
+    lost = Document("lost", metadata={"source": "/nowhere/lost.jpg"})
+    found = compress([lost, *documents, documents[2]], reranker=fake_reranker(model=ColourModel(fails=["red"])))
+    assert sorted(names(found)) == ["blue", "blue", "green", "lost", "red"]
+    assert "broke on red" in found[names(found).index("red")].metadata["askrank"]["error"]
+    assert "cannot be read" in found[4].metadata["askrank"]["error"]
+    assert "lost.jpg" in caplog.text
+
+
+def test_top_n_and_only_matches(documents):
+    mixed = [Document("text"), *documents, Document("lost", metadata={"source": "lost.jpg"})]
+    assert names(compress(mixed, top_n=2)) == ["text", "blue"]
+    assert names(compress(mixed, options={"only_matches": True})) == ["text", "blue"]
+    assert names(compress(mixed, "a purple wall", options={"only_matches": True})) == ["text"]
+
+
+@pytest.mark.parametrize(("source", "message"), [("notes.txt", "media="), ("lost.jpg", "can be read.*lost.jpg")])
+def test_no_readable_media_is_an_error(source, message):
+    with pytest.raises(InputError, match=message):
+        compress([Document("", metadata={"source": source})])
+
+
+def test_an_unknown_field_is_refused():
+    with pytest.raises(ValueError, match="topn"):
+        AskRankCompressor(topn=3)
