@@ -8,6 +8,7 @@ from langchain_ollama import ChatOllama
 from PIL import Image, ImageOps
 from skimage import data as samples
 
+from askrank import Candidate, Reranker
 from askrank.tools.langchain_model import LangChainModel
 from askrank.tools.ollama_model import OllamaModel
 from askrank.tools.openai_model import OpenAIModel
@@ -78,3 +79,15 @@ async def test_ollama_takes_thin_frames_and_counts_each():
     model = OllamaModel("smolvlm2", Settings())
     [one], [two] = [await model.ask(QUESTIONS[:1], view(*[(448, 1)] * count)) for count in (1, 2)]
     assert two.tokens_in >= one.tokens_in + 64
+
+
+@pytest.mark.parametrize("recipe", ["verify", "visa"])
+@pytest.mark.parametrize("model", ["ollama:smolvlm2", "openai:smolvlm2"])
+async def test_a_recipe_breaks_the_first_stages_tie(model, recipe):
+    candidates = [Candidate(Image.fromarray(getattr(samples, name)()), 0.5, id=name) for name in ("coffee", "chelsea")]
+    reranker = Reranker(model=model, recipe=recipe, description_tokens=24, answer_tokens=12)
+    ranking = await reranker.arerank("a tabby cat with green eyes", candidates)
+    assert [result.id for result in ranking] == ["chelsea", "coffee"]
+    assert (ranking.looks, ranking.failed) == (2, ())
+    assert ranking[0].evidence
+    assert model in ranking.models["model"]
