@@ -61,8 +61,13 @@ def requests_for(task: Task, view: View, context: Context) -> list[Request]:
 
 
 def evidence_from(questions: Sequence[Question], replies: Sequence[Reply]) -> tuple[Evidence, ...]:
+    closed = [reply for question, reply in zip(questions, replies, strict=True) if question.closed]
+    if closed and all(reply.value is None for reply in closed):
+        raise CallError(f"The model answered {closed[0].text!r} and not yes or no. Check the prompts, or the model.")
     return tuple(
-        Evidence(q.text, closed_answer(reply.value) if q.closed else reply.text, phrase=q.phrase, log_odds=reply.value)
+        Evidence(q.text, closed_answer(reply.value), phrase=q.phrase, log_odds=reply.value or 0.0)
+        if q.closed
+        else Evidence(q.text, reply.text, phrase=q.phrase)
         for q, reply in zip(questions, replies, strict=True)
     )
 

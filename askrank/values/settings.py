@@ -143,10 +143,8 @@ def _read_local() -> dict[str, Any]:
     path = Path("askrank.toml")
     saved = _read(path) if path.exists() else {}
     # A file that merely lies in the working folder may have come with somebody else's download.
-    if saved.get("trust_remote_code") or "://" in str(saved.get("places")):
-        raise InputError(
-            f"{path.resolve()} runs remote code or names a server. If you trust it, name it: --config {path}"
-        )
+    if risky := sorted(saved.keys() & {"trust_remote_code", "places", "fetch_urls"}):
+        raise InputError(f"{path.resolve()} sets {risky[0]}, so it is used only if you name it: --config {path}")
     return saved
 
 

@@ -1,0 +1,99 @@
+import json
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+from askrank import Library, Settings
+from askrank.evaluation.calibration import calibrate, keep
+from askrank.evaluation.cases import Selection, prepare
+from askrank.evaluation.fitting import Sample, cross_validate, fit
+from askrank.evaluation.trial import first_stage, run_trial
+from askrank.tools.weights import SHIPPED, read_weights
+from askrank.values.errors import InputError, StoreError
+from askrank.values.weights import Setup, Weights
+from tests.fakes import COLOURS, fake_reranker, swatches
+
+START = Weights({"first_stage": 1, "good": 1, "noise": 1}, {"good": 1, "bias": 0}, 4.0, 8, logits=True)
+
+
+@pytest.fixture(scope="module")
+def samples():
+    """The right answer is drawn from a softmax of 0.5 * first stage + 1.0 * good."""
+    rng, made = np.random.default_rng(0), []
+    for number in range(600):
+        scores, good = np.sort(rng.normal(0, 2, 8))[::-1], rng.normal(0, 2, 8)
+        right = np.argmax(0.5 * scores + good + rng.gumbel(size=8))
+        signals = [{"good": value, "noise": rng.normal()} for value in good]
+        absent = {"good": rng.normal(-3, 1)}
+        made.append(Sample(str(number), scores.tolist(), [i == right for i in range(8)], signals, absent))
+    return made
+
+
+def test_the_true_weights_are_found_and_noise_gets_none(samples):
+    assert fit(samples, START, Settings(), 3).fusion == pytest.approx(
+        {"first_stage": 0.5, "good": 1, "noise": 0}, abs=0.12
+    )
+
+
+def test_held_out_queries_gain_within_the_budget(samples):
+    validation = cross_validate(samples, START, Settings(), 3)
+    assert fmean(validation.hits) > fmean(sample.right[0] for sample in samples) + 0.1
+    assert fmean(validation.looks) < 3.2
+    assert fmean(validation.right_leaders_matched) > 0.9
+    assert fmean(validation.absent_leaders_refused) > 0.9
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    swatches(tmp_path / "media")
+    lines = [{"query": f"{colour} {word}", "relevant": [f"{colour}.png"]} for colour in COLOURS for word in "abcd"]
+    (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    return tmp_path / "queries.jsonl", tmp_path / "media"
+
+
+async def test_a_fit_becomes_the_default(labelled):
+    library = Library(labelled[1], fake_reranker())
+    cases = await prepare(labelled[0], library, Selection())
+    [calibration] = await calibrate(cases.cases, library.reranker, 3)
+    saved = read_weights(keep(calibration))
+    assert {setup.first_stage for setup in saved} == {"fake:encoder", "scores", "order"}
+    ranking = await Library(labelled[1], fake_reranker()).asearch("red")
+    assert ranking.steps[0].output["plan"]["weights"]["margin"] == calibration.weights.margin is not None
+
+
+@pytest.mark.parametrize("direction", ["text-to-media", "media-to-text"])
+async def test_another_systems_scores_are_reranked(labelled, tmp_path, direction):
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "scores.npy", rng.normal(size=(28, 7)))
+    library = Library(labelled[1], fake_reranker(max_looks=20, weights={"whole": 10}))
+    cases = await prepare(labelled[0], library, Selection(direction=direction, first_stage=tmp_path / "scores.npy"))
+    before, after = first_stage(cases), await run_trial(cases, library.reranker)
+    assert before.metrics.recall_1 < 0.5
+    assert (after.metrics.recall_1, after.against(before).lost) == (1, 0)
+    assert all(sorted(a) == sorted(b) for a, b in zip(before.orders, after.orders, strict=True))
+
+
+def test_version_1_weights_open(tmp_path):
+    one = {"recipe": "verify", "model": "m", "first_stage": "order", "media": "video", "ranks": "media"}
+    numbers = {
+        "fusion": {"first_stage": 1.0},
+        "verdict": {"whole": 1.0},
+        "margin": None,
+        "max_looks": 5,
+        "logits": True,
+    }
+    (tmp_path / "w.json").write_text(json.dumps({"version": 1, "fits": [one | numbers]}))
+    assert read_weights(tmp_path / "w.json") == {Setup(**one): Weights(**numbers)}
+
+
+@pytest.mark.parametrize(("text", "error"), [('{"version": 99}', StoreError), ("[]", InputError), ("{", InputError)])
+def test_other_files_are_refused(tmp_path, text, error):
+    (tmp_path / "w.json").write_text(text)
+    with pytest.raises(error):
+        read_weights(tmp_path / "w.json")
+
+
+def test_the_default_models_have_shipped_weights():
+    for media in ("picture", "video"):
+        assert read_weights(SHIPPED)[Setup("verify", Settings().model, Settings().encoder, media)].margin
