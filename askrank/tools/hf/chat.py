@@ -8,8 +8,10 @@ from typing import Any
 
 from PIL.Image import Image
 from torch import Tensor
+from transformers import BatchFeature
 
 from askrank.tools.protocols import Request, Write
+from askrank.values.errors import CallError, ModelError
 
 _SLOT = "\0"
 _TILED = {"smolvlm", "idefics3"}
@@ -23,11 +25,13 @@ class Chat:
         self.processor = processor
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self._tiled = config.model_type in _TILED
-        self._resolution = resolution
+        self._name, self._resolution = config.name_or_path, resolution
+        if getattr(getattr(processor, "video_processor", None), "cap_pixels_per_frame", False) is None:
+            processor.video_processor.cap_pixels_per_frame = False  # the resolution caps them; left open, Qwen warns
         self.context: int = getattr(config.get_text_config(), "max_position_embeddings", 1 << 20)
         ends = generation.eos_token_id if isinstance(generation.eos_token_id, list) else [generation.eos_token_id]
         self.ends = {*ends, *self.tokenizer.all_special_ids} - {None}
-        special = [token for token in self.tokenizer.get_added_vocab() if len(token.strip()) > 2]
+        special = [token.strip() for token in self.tokenizer.get_added_vocab() if len(token.strip()) > 2]
         self._special = re.compile("|".join(f"(?={re.escape(token)})." for token in special) or "(?!)", re.DOTALL)
         self._templates: dict[tuple[str, int], list[str]] = {}
 
@@ -35,8 +39,19 @@ class Chat:
         """Break up anything that the tokenizer would take for a special token."""
         return self._special.sub(r"\g<0> ", text)
 
+    def check_length(self, prompt: int, request: Request) -> None:
+        """Refuse a prompt of so many tokens that it, and what is to be written, would not fit."""
+        length = prompt + (request.max_tokens if isinstance(request, Write) else 0)
+        if length > self.context:
+            raise CallError(
+                f"The prompt needs {length} tokens and the model reads {self.context}. "
+                "Use a shorter query, fewer frames or a lower resolution."
+            )
+
     def around(self, kind: str = "image", count: int = 0) -> list[str]:
         """The chat template's text before and after the user's words, which follow `count` pictures or videos."""
+        if not self.processor.chat_template:
+            raise ModelError(f"{self._name} has no chat template. Choose a model that is tuned to follow instructions.")
         if (kind, count) not in self._templates:
             parts = [*[{"type": kind}] * count, {"type": "text", "text": _SLOT}]
             message = {"role": "user", "content": _SLOT if self.processor is self.tokenizer else parts}
@@ -51,7 +66,7 @@ class Chat:
 
     def reply(self, after: str, text: str) -> str:
         """`text` as it would follow the template's last words."""
-        return ("" if after[-1:].isspace() else " ") + self.plain(text)
+        return ("" if after[-1:].isspace() or not text else " ") + self.plain(text)
 
     def encode(self, text: str, *, start: bool = False) -> list[int]:
         """Tokens for `text`. At the `start` of a prompt, it gets the model's opening token if the template has none."""
@@ -73,7 +88,16 @@ class Chat:
             options["do_sample_frames"] = False
         elif frames:
             options |= {"images": [frames]} | self._tiling()
-        return self.processor(text=[text], **options)
+        try:
+            return BatchFeature(dict(self.processor(text=[text], **options)))
+        except ValueError as error:
+            raise CallError(f"{self._name} cannot take this input: {error}") from error
+
+    def written(self, tokens: Sequence[int], request: Write) -> tuple[str, bool]:
+        """The reply that these tokens make, and whether it is complete."""
+        text = self.tokenizer.decode(tokens, skip_special_tokens=True).lstrip()
+        line, broken, _ = text.partition("\n") if request.one_line else (text, "", "")
+        return line.strip(), bool(broken) or tokens[-1] in self.ends or len(tokens) >= request.max_tokens
 
     def log_odds(self, logits: Tensor) -> float | None:
         """Of yes against no, as the next token. None if the model would say something else altogether."""
@@ -95,6 +119,11 @@ class Chat:
         tile = self.processor.image_processor.max_image_size["longest_edge"]
         tiles = math.ceil((self._resolution or tile) / tile)
         return {"do_image_splitting": tiles > 1, "size": {"longest_edge": tile * tiles}}
+
+
+def log_probability(logits: Tensor, tokens: Sequence[int]) -> float:
+    """Of each token under its own row of logits, summed."""
+    return logits.log_softmax(-1)[range(len(tokens)), list(tokens)].sum().item()
 
 
 def shared_start(first: Sequence[int], second: Sequence[int]) -> int:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 _BLOCK = 64
+_PIECE = 1 << 19
 
 
 class Int8Linear(nn.Module):
@@ -20,9 +21,14 @@ class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear, *, spread: bool) -> None:
         super().__init__()
         self.spread = spread and linear.in_features % _BLOCK == 0
-        weight = (_rotate(linear.weight) if self.spread else linear.weight).float()
-        self.scales = weight.abs().amax(1).clamp_(min=1e-12) / 127
-        rounded = weight.div(self.scales[:, None]).round_().to(torch.int8)
+        self.scales = torch.empty(linear.out_features, dtype=torch.float32)
+        rounded = torch.empty(linear.weight.shape, dtype=torch.int8)
+        # A few rows at a time stay in the processor's cache, and need no fresh memory.
+        rows = max(_PIECE // linear.in_features, 1)
+        for piece, scales, out in zip(*(x.split(rows) for x in (linear.weight, self.scales, rounded)), strict=True):
+            weight = (_rotate(piece) if self.spread else piece).detach().float()
+            scales.copy_(weight.abs().amax(1).clamp_(min=1e-12) / 127)
+            out.copy_(weight.div(scales[:, None]).round_())
         self.packed = torch.ops.onednn.qlinear_prepack(rounded, [256, linear.in_features])
         self.zeros = torch.zeros(linear.out_features, dtype=torch.long)
         self.bias = linear.bias
@@ -72,4 +78,4 @@ def _rotate(x: Tensor) -> Tensor:
 @cache
 def _hadamard(dtype: torch.dtype) -> Tensor:
     signs = [[(-1.0) ** (row & column).bit_count() for column in range(_BLOCK)] for row in range(_BLOCK)]
-    return (torch.tensor(signs) / _BLOCK**0.5).to(dtype)
+    return torch.tensor(signs).div(_BLOCK**0.5).to(dtype)

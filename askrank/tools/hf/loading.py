@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import try_to_load_from_cache
+from safetensors import SafetensorError
 
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
@@ -50,9 +51,9 @@ def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> An
             return loader.from_pretrained(name, local_files_only=True, **options)
         except (OSError, ValueError):
             return loader.from_pretrained(name, **options)
-    except (OSError, ValueError, ImportError, torch.OutOfMemoryError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise ModelError(f"Cannot load the model {name}: {reason} Check its name, and the network.") from error
+    # torch reports a device that is not there with an AssertionError or a RuntimeError.
+    except (OSError, ValueError, ImportError, RuntimeError, AssertionError, SafetensorError) as error:
+        raise ModelError(f"Cannot load the model {name}: {_explained(error)}") from error
     finally:
         transformers.logging.set_tqdm_hook(hook)
         transformers.logging.set_verbosity(verbosity)
@@ -74,6 +75,16 @@ def revision(name: str | Path) -> str:
         files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(Path(name).iterdir()) if f.is_file()]
         return hashlib.sha256(repr(files).encode()).hexdigest()[:12]
     return Path(str(try_to_load_from_cache(str(name), "config.json"))).parent.name[:12]
+
+
+def _explained(error: Exception) -> str:
+    if "trust_remote_code" in str(error):
+        return "it needs to run code of its own. If you trust its authors, set trust_remote_code."
+    if isinstance(error, torch.OutOfMemoryError):
+        return 'it does not fit in memory. Choose a smaller model, or the place "auto".'
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    check = "its name, and the network" if isinstance(error, OSError) else "its files, its role and its place"
+    return f"{reason}. Check {check}."
 
 
 def _no_bar(factory: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -10,7 +10,7 @@ import torch
 import transformers
 from cachetools import LRUCache
 from PIL.Image import Image
-from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+from transformers.models.auto import modeling_auto
 
 from askrank.tools import worker
 from askrank.tools.cache import Cache, key_of
@@ -68,15 +68,22 @@ class TransformersModel:
     async def open(self, view: View) -> Opening:
         """The prefix that shows `view`: from memory, from the cache, or else through the vision tower."""
         await self.card()
-        key = key_of("features", self._name, self._vision_revision, view.digest, view.times)
+        key = self.features_key(view)
         kept = await asyncio.to_thread(self._cache.get, key)
         frames = [] if kept else await self._read(view)
         return await worker.alone(partial(self._open, key, view, kept, frames))
 
+    def features_key(self, view: View) -> str:
+        """Under which the cache keeps the tower's output for `view`."""
+        return key_of("features", self._name, self._vision_revision, view.digest, view.times)
+
+    def cool(self) -> None:
+        """Drop the prefixes that are held in memory."""
+        self._hot.clear()
+
     @cached_property
     def network(self) -> Any:
-        vision = self._config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-        loader = transformers.AutoModelForImageTextToText if vision else transformers.AutoModelForCausalLM
+        loader = transformers.AutoModelForImageTextToText if self._sees else transformers.AutoModelForCausalLM
         loaded = network(loader, self._name, self._settings, self._where)
         if self._settings.adapter:
             from askrank.tools.hf.adapter import merge_adapter
@@ -102,6 +109,15 @@ class TransformersModel:
         return pretrained(transformers.AutoConfig, self._name, self._settings)
 
     @cached_property
+    def _sees(self) -> bool:
+        kind, remote = self._config.model_type, getattr(self._config, "auto_map", None) or {}
+        if kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES or "AutoModelForImageTextToText" in remote:
+            return True
+        if kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or "AutoModelForCausalLM" in remote:
+            return False
+        raise ModelError(f"{self._name} is a {kind} model, and writes no text. Choose a vision-language model.")
+
+    @cached_property
     def _has_video(self) -> bool:
         return self._config.model_type == "smolvlm" or getattr(self._config, "video_token_id", None) is not None
 
@@ -111,8 +127,7 @@ class TransformersModel:
         return f"{revision(self._name)}+{self._where.precision}{side}"
 
     def _describe(self) -> Card:
-        vision = self._config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
-        adapter = self._settings.adapter
+        vision, adapter = self._sees, self._settings.adapter
         if adapter and not adapter.is_dir():
             raise ModelError(f"There is no adapter at {adapter}. Make one with `askrank tune`.")
         tuned = self._vision_revision + (f"+adapter-{revision(adapter)}" if adapter else "")
@@ -130,23 +145,31 @@ class TransformersModel:
                 try:
                     features = self._tower.features(frames, view.times)
                 except torch.OutOfMemoryError as error:
+                    self.cool()
                     raise CallError(f"{self._name} ran out of memory. Lower the resolution or the frames.") from error
                 self._cache.put(key, features, view.digest)
             self._hot[key] = self._tower.opening(features, view.times)
         return self._hot[key]
 
     @torch.inference_mode()
-    def _answer(self, jobs: list[_Job]) -> Sequence[list[Reply] | Exception]:
+    def _answer(self, jobs: list[_Job], *, again: bool = True) -> Sequence[list[Reply] | Exception]:
+        """A batch that fails is halved, until the job at fault fails alone."""
+        half = len(jobs) // 2
+        failure: Exception
         try:
             return self._answer_together(jobs)
         except torch.OutOfMemoryError:
-            self._hot.clear()
-            self._batch = max(len(jobs) // 2, 1)
+            self.cool()
+            self._batch = min(self._batch, half or self._batch)
             failure = CallError(f"{self._name} ran out of memory. Use a smaller model, resolution or query.")
-        except CallError as error:
-            failure = error
-        half = len(jobs) // 2
-        return [*self._answer(jobs[:half]), *self._answer(jobs[half:])] if half else [failure]
+        except Exception as error:
+            if isinstance(error, ModelError) and not isinstance(error, CallError):
+                raise
+            failure, again = error, False
+        if half:
+            return [*self._answer(jobs[:half]), *self._answer(jobs[half:])]
+        # The prefixes that were just dropped may have made room.
+        return self._answer(jobs, again=False) if again else [failure]
 
     def _answer_together(self, jobs: list[_Job]) -> list[list[Reply]]:
         if not can_pack(self._config):

@@ -12,18 +12,19 @@ from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.hf.int8 import Int8Linear, quantise_text
 from askrank.tools.hf.readers import Reader, read_check, read_likelihood, read_text
 from askrank.tools.hf.tree import Prefix, Tree
-from askrank.tools.protocols import Check, Likelihood, Reply, Request, Write
-from askrank.values.errors import CallError
+from askrank.tools.protocols import Check, Likelihood, Reply, Request
 
 ARCHITECTURES = {"smolvlm", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "llava", "llama", "qwen2", "qwen3"}
 """Those for which the tests show that a packed pass equals plain calls."""
+_DECODERS = {"llama", "qwen2", "qwen3", "qwen2_vl_text", "qwen2_5_vl_text", "qwen3_vl_text"}
+"""LLaVA can be built on any language model."""
 
 
 def can_pack(config: Any) -> bool:
     """Packed attention knows nothing of sliding windows or linear attention."""
     text = config.get_text_config()
-    windowed = getattr(text, "sliding_window", None) or set(getattr(text, "layer_types", ())) - {"full_attention"}
-    return config.model_type in ARCHITECTURES and not windowed
+    windowed = getattr(text, "sliding_window", None) or set(getattr(text, "layer_types", ()) or ()) - {"full_attention"}
+    return config.model_type in ARCHITECTURES and text.model_type in _DECODERS and not windowed
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ class Packed:
         self._embed = network.get_input_embeddings()
         self._head = network.get_output_embeddings()
         self._axes = 3 if hasattr(network.base_model, "get_rope_index") else 1
+        # Weights that a device map has offloaded are on no device, and accelerate moves their inputs itself.
+        self._device = torch.device("cpu") if self._embed.weight.is_meta else self._embed.weight.device
         # Small passes keep a CPU's activations in its cache; a GPU wants large ones.
-        self._budget = 768 if self._embed.weight.is_cpu else 16384
+        self._budget = 768 if self._device.type == "cpu" else 16384
         if int8:
             quantise_text(self.decoder.layers)
             self._head = Int8Linear(self._head, spread=True)
@@ -124,12 +127,7 @@ class Packed:
         if isinstance(request, Likelihood):
             text += self.chat.reply(opening.after, request.text)
             whole = self.chat.encode(text, start=not opening.anchored)[skip:]
-        length = known + len(whole) + (request.max_tokens if isinstance(request, Write) else 0)
-        if length > self.chat.context:
-            raise CallError(
-                f"The prompt needs {length} tokens and the model reads {self.chat.context}. "
-                "Use a shorter query, fewer frames or a lower resolution."
-            )
+        self.chat.check_length(known + len(whole), request)
         if isinstance(request, Check):
             return tree, read_check(self.chat, tree, prompt)
         if isinstance(request, Likelihood):
@@ -148,12 +146,12 @@ class Packed:
         yield group
 
     def _embedded(self, ids: Sequence[int]) -> Tensor:
-        embeddings: Tensor = self._embed(torch.tensor(ids, device=self._embed.weight.device))
+        embeddings: Tensor = self._embed(torch.tensor(ids, device=self._device))
         return embeddings
 
     def _mask(self, visible: Tensor) -> Tensor:
-        weight = self._embed.weight
-        return torch.zeros(visible.shape, dtype=weight.dtype).masked_fill_(~visible, -torch.inf).to(weight.device)
+        mask = torch.zeros(visible.shape, dtype=self._embed.weight.dtype)
+        return mask.masked_fill_(~visible, -torch.inf).to(self._device)
 
 
 def _deepstack(prefixes: list[Prefix], words: int) -> dict[str, Any]:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from PIL.Image import Image
 
-from askrank.tools.hf.chat import Chat, shared_start
+from askrank.tools.hf.chat import Chat, log_probability, shared_start
 from askrank.tools.protocols import Check, Likelihood, Reply, Request
 
 
@@ -16,6 +17,7 @@ def ask_plainly(
     text = before + chat.plain(request.prompt) + after
     inputs = chat.inputs(text, frames, times, video).to(network.device, network.dtype)
     prompt = inputs["input_ids"][0].tolist()
+    chat.check_length(len(prompt), request)
     if isinstance(request, Check):
         logits = network(**inputs, logits_to_keep=1).logits[0, -1].float()
         return Reply(chat.tokenizer.decode(logits.argmax()), chat.log_odds(logits), len(prompt))
@@ -23,16 +25,23 @@ def ask_plainly(
         text += chat.reply(after, request.text)
         inputs = chat.inputs(text, frames, times, video).to(network.device, network.dtype)
         whole = inputs["input_ids"][0].tolist()
+        chat.check_length(len(whole), request)
         count = len(whole) - shared_start(prompt, whole)
         logits = network(**inputs, logits_to_keep=count + 1).logits[0, -count - 1 : -1].float()
-        return Reply("", logits.log_softmax(-1)[range(count), whole[-count:]].sum().item(), len(whole))
+        return Reply("", log_probability(logits, whole[len(whole) - count :]), len(whole))
+
+    def complete(ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
+        return torch.tensor([chat.written(ids[0, len(prompt) :].tolist(), request)[1]], device=ids.device)
+
     written = network.generate(
         **inputs,
         max_new_tokens=request.max_tokens,
         do_sample=False,
+        num_beams=1,
         repetition_penalty=1.0,
         use_cache=True,
         eos_token_id=sorted(chat.ends),
-    )[0, len(prompt) :]
-    text = chat.tokenizer.decode(written, skip_special_tokens=True).strip()
-    return Reply(text.partition("\n")[0].strip() if request.one_line else text, None, len(prompt), len(written))
+        pad_token_id=min(chat.ends),
+        stopping_criteria=[complete],
+    )[0, len(prompt) :].tolist()
+    return Reply(chat.written(written, request)[0], None, len(prompt), len(written))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from torch import Tensor
 
-from askrank.tools.hf.chat import Chat
+from askrank.tools.hf.chat import Chat, log_probability
 from askrank.tools.hf.tree import Tree
 from askrank.tools.protocols import Reply, Write
 
@@ -24,8 +24,8 @@ def read_check(chat: Chat, tree: Tree, prompt: list[int]) -> Reader:
 
 def read_likelihood(tree: Tree, whole: list[int], count: int) -> Reader:
     """Of the last `count` tokens. The very last one is only read, so it need not go through the model."""
-    logits = yield tree.add(whole[:-1])[-count:]
-    return Reply("", logits.log_softmax(-1)[range(count), whole[-count:]].sum().item(), len(whole))
+    logits = yield tree.add(whole[:-1])[-max(count, 1) :]
+    return Reply("", log_probability(logits, whole[len(whole) - count :]), len(whole))
 
 
 def read_text(chat: Chat, tree: Tree, prompt: list[int], request: Write) -> Reader:
@@ -40,10 +40,9 @@ def read_text(chat: Chat, tree: Tree, prompt: list[int], request: Write) -> Read
         while node in choices:
             token = choices[node]
             written.append(token)
-            text = chat.tokenizer.decode(written, skip_special_tokens=True).lstrip()
-            if token in chat.ends or len(written) == request.max_tokens or (request.one_line and "\n" in text):
-                text = text.partition("\n")[0] if request.one_line else text
-                return Reply(text.strip(), None, len(prompt), len(written))
+            text, complete = chat.written(written, request)
+            if complete:
+                return Reply(text, None, len(prompt), len(written))
             # After a separator the copying may pass over a word or two.
             copied = token in source[place:]
             place, skips = (source.index(token, place) + 1, 1) if copied else (place, 3)

@@ -31,7 +31,7 @@ class TransformersScorer:
         return self._known
 
     async def score(self, query: str, texts: Sequence[str]) -> list[float]:
-        return await worker.alone(lambda: self._score(query, list(texts)))
+        return await worker.alone(lambda: self._score(query, list(texts))) if texts else []
 
     async def embed_texts(self, texts: Sequence[str]) -> Vectors:
         """Rows of unit length."""
@@ -39,7 +39,10 @@ class TransformersScorer:
 
     @cached_property
     def _config(self) -> Any:
-        return pretrained(transformers.AutoConfig, self._name, self._settings)
+        config = pretrained(transformers.AutoConfig, self._name, self._settings)
+        if hasattr(config, "vision_config") or not hasattr(config, "max_position_embeddings"):
+            raise ModelError(f"{self._name} does not score texts. Choose a cross-encoder or a sentence embedder.")
+        return config
 
     @cached_property
     def _crosses(self) -> bool:

@@ -44,9 +44,9 @@ class Tower:
             "rest": torch.tensor(ids[end - 1 :]),
         }
         if given.get("deepstack_visual_embeds") is not None:
-            layers = torch.stack(given["deepstack_visual_embeds"])
+            layers = torch.stack([layer.cpu() for layer in given["deepstack_visual_embeds"]])
             tensors["deepstack"] = layers.new_zeros(len(layers), end, layers.shape[-1])
-            tensors["deepstack"][:, given["visual_pos_masks"][0, :end]] = layers
+            tensors["deepstack"][:, given["visual_pos_masks"][0, :end].cpu()] = layers
         return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
 
     def opening(self, features: bytes, times: Sequence[float]) -> Opening:

@@ -1,0 +1,181 @@
+"""The paper's schedule against askrank's, with the same weights, questions and limit on an answer's length.
+
+python benchmarks/schedules.py --candidates 10       the default model; the target on a CPU is 4x for visa
+python benchmarks/schedules.py --model qwen2-vl-7b   that architecture with random weights, for a GPU
+python benchmarks/schedules.py --model tiny          a quick check that all of it runs
+
+Only the looks at the candidates are timed. askrank starts each timing with the vision features on disk and no prefix
+in memory, and its replies are not cached.
+"""
+
+import argparse
+import asyncio
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image, ImageOps
+from skimage import data
+
+from askrank.prompts.loader import Prompts
+from askrank.tools.cache import Cache
+from askrank.tools.hf.loading import Placement, network, placement, pretrained
+from askrank.tools.hf.model import TransformersModel
+from askrank.tools.protocols import Check, Likelihood, Request, View, Write
+from askrank.values.settings import Settings
+
+QUERY = "a striped cat sitting beside a cup of coffee"
+PHRASES = ("a striped cat", "sitting", "a cup of coffee")
+QUESTIONS = ("What does the cat look like?", "What is the cat doing?", "What is beside the cat?")
+PAPER_BATCH = 10
+SETTINGS = Settings()
+
+
+def photos(count: int) -> list[Image.Image]:
+    """Different crops of real photos, at the size of Flickr's."""
+    sources = [Image.fromarray(photo()) for photo in (data.chelsea, data.coffee, data.astronaut, data.rocket)]
+    return [ImageOps.fit(sources[n % 4], (500, 375), bleed=0.2 * n / count) for n in range(count)]
+
+
+def visa_requests() -> list[Write]:
+    words = {"media": "picture", "phrases": ", ".join(PHRASES)}
+    return [Write(Prompts().fill("answer", question=q, **words), SETTINGS.answer_tokens, True) for q in QUESTIONS]
+
+
+def verify_requests() -> list[Request]:
+    prompts = Prompts()
+    return [
+        *(Likelihood(prompt, QUERY.capitalize()) for prompt in prompts.lines("caption", media="picture")),
+        Check(prompts.fill("check_query", media="picture", query=QUERY)),
+        *(Check(prompts.fill("check_phrase", media="picture", phrase=phrase)) for phrase in PHRASES),
+    ]
+
+
+def random_network(name: str, where: Placement) -> Any:
+    """Only the configuration and the processor are downloaded."""
+    torch.manual_seed(0)
+    config = pretrained(transformers.AutoConfig, name, SETTINGS)
+    with torch.device(where.device):
+        return transformers.AutoModelForImageTextToText.from_config(config, dtype=where.dtype).eval()
+
+
+@torch.inference_mode()
+def paper(plain: Any, processor: Any, pictures: Sequence[Image.Image]) -> tuple[float, int]:
+    """Seconds and tokens written: a prompt per candidate and question, each with its picture, in padded batches."""
+    started, written, tokenizer = time.perf_counter(), 0, processor.tokenizer
+    one_tile = {}
+    if plain.config.model_type == "smolvlm":
+        one_tile = {"do_image_splitting": False, "size": processor.image_processor.max_image_size}
+    calls = [(picture, request.prompt) for picture in pictures for request in visa_requests()]
+    for start in range(0, len(calls), PAPER_BATCH):
+        batch = calls[start : start + PAPER_BATCH]
+        chats = [[{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": p}]}] for _, p in batch]
+        inputs = processor(
+            text=processor.apply_chat_template(chats, add_generation_prompt=True, tokenize=False),
+            images=[[picture] for picture, _ in batch],
+            padding=True,
+            padding_side="left",
+            return_tensors="pt",
+            **one_tile,
+        ).to(plain.device, plain.dtype)
+        length = inputs["input_ids"].shape[1]
+
+        def line_ended(ids: torch.Tensor, scores: Any, length: int = length, **_: Any) -> torch.Tensor:
+            texts = tokenizer.batch_decode(ids[:, length:])
+            return torch.tensor(["\n" in text.lstrip() for text in texts], device=ids.device)
+
+        answers = plain.generate(
+            **inputs,
+            max_new_tokens=SETTINGS.answer_tokens,
+            do_sample=False,
+            use_cache=True,
+            pad_token_id=tokenizer.pad_token_id,
+            stopping_criteria=[line_ended],
+        )[:, length:]
+        written += int((answers != tokenizer.pad_token_id).sum())
+    return time.perf_counter() - started, written
+
+
+async def ours(model: TransformersModel, requests: Sequence[Request], views: Sequence[View]) -> tuple[float, int]:
+    """Seconds and tokens written: one concurrent call per candidate, as the graph makes them."""
+    model.cool()
+    started = time.perf_counter()
+    replies = await asyncio.gather(*(model.ask(requests, view) for view in views))
+    return time.perf_counter() - started, sum(reply.tokens_out for own in replies for reply in own)
+
+
+def copies_of(views: Sequence[View], model: TransformersModel, count: int) -> list[View]:
+    """Each query's own candidates, which share no prefix with another's. Their features are cached already."""
+    cache, copies = Cache(SETTINGS.cache_gigabytes), []
+    for view in views:
+        features = cache.get(model.features_key(view))
+        assert features
+        copies += [replace(view, digest=f"{view.digest} {query}") for query in range(count)]
+        cache.put_many({model.features_key(copy): features for copy in copies[-count:]})
+    return copies
+
+
+async def compare(name: str, arguments: argparse.Namespace) -> None:
+    where, pictures = placement(None, SETTINGS.precision), photos(arguments.candidates)
+    model, real = TransformersModel(name, SETTINGS), arguments.model == "default"
+    loader = transformers.AutoModelForImageTextToText
+    plain = network(loader, name, SETTINGS, where) if real else random_network(name, where)
+    processor = pretrained(transformers.AutoProcessor, name, SETTINGS)
+    print(f"{arguments.model} on {where.device}, {len(pictures)} candidates, {len(QUESTIONS)} questions")
+
+    def show(label: str, runs: list[tuple[float, int]], baseline: float | None = None, queries: int = 1) -> float:
+        seconds = median(seconds for seconds, _ in runs) / queries
+        ratio = (baseline or seconds) / seconds
+        figures = f"{seconds:8.3f} s a query {1 / seconds:8.2f} a second {ratio:6.1f}x"
+        print(f"{label:44}{figures} {runs[0][1] // queries:5} tokens written", flush=True)
+        return seconds
+
+    paper(plain, processor, pictures[:1])
+    runs = [paper(plain, processor, pictures) for _ in range(arguments.repeats)]
+    baseline = show(f"the paper's schedule, {str(where.dtype).removeprefix('torch.')}", runs)
+
+    # The tuned path changes the network, so it has its turn second.
+    model.network = plain
+    views = [View(str(place), (), lambda side, picture=picture: [picture]) for place, picture in enumerate(pictures)]
+    await asyncio.gather(*(model.open(view) for view in views))
+    recipes = {"visa": visa_requests(), "verify": verify_requests()}
+    for recipe, requests in recipes.items():
+        await ours(model, requests, views[:2])
+        runs = [await ours(model, requests, views) for _ in range(arguments.repeats)]
+        show(f"{recipe}, {where.precision}, cached features", runs, baseline)
+    for recipe in arguments.crowds:
+        run = await ours(model, recipes[recipe], copies_of(views, model, arguments.queries))
+        show(f"{recipe}, {arguments.queries} queries at once", [run], baseline, arguments.queries)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", choices=["default", "qwen2-vl-7b", "tiny"], default="default")
+    parser.add_argument("--candidates", type=int, default=20)
+    parser.add_argument("--queries", type=int, default=32, help="how many run at once, for throughput")
+    parser.add_argument(
+        "--crowds", nargs="*", choices=["visa", "verify"], default=["verify"], help="recipes to time in that way"
+    )
+    parser.add_argument("--repeats", type=int, default=1, help="the median is printed")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as work:
+        os.environ["ASKRANK_HOME"] = work
+        name = "Qwen/Qwen2-VL-7B-Instruct" if arguments.model == "qwen2-vl-7b" else SETTINGS.model.removeprefix("hf:")
+        if arguments.model == "tiny":
+            sys.path.insert(0, str(Path(__file__).parents[1]))
+            from tests import tiny
+
+            name = tiny.save("qwen2_vl", Path(work, "tiny"))
+        asyncio.run(compare(name, arguments))
+
+
+if __name__ == "__main__":
+    main()

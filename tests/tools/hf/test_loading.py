@@ -1,0 +1,105 @@
+import json
+import shutil
+import socket
+
+import pytest
+import torch
+import transformers
+from huggingface_hub import constants
+
+from askrank.tools.hf.loading import placement, revision
+from askrank.tools.hf.model import TransformersModel
+from askrank.tools.hf.scorer import TransformersScorer
+from askrank.tools.protocols import Check
+from askrank.values.errors import ModelError
+from askrank.values.settings import Settings
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    """An empty model cache, and no way out of this process."""
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("The network was used."))
+
+
+@pytest.fixture
+def folder(saved, tmp_path):
+    return shutil.copytree(saved("qwen2"), tmp_path / "model")
+
+
+async def refusal(name, place="cpu"):
+    with pytest.raises(ModelError) as caught:
+        await TransformersModel(str(name), Settings(), place).ask([Check("Is it?")])
+    assert caught.type is ModelError, "a CallError would let the run go on"
+    assert str(name) in str(caught.value)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["nobody/nothing", "not a name!", "/no/such/folder", Settings().model[3:]])
+async def test_a_model_that_cannot_be_found_is_one_error(name):
+    assert "Check its name, and the network." in await refusal(name)
+
+
+@pytest.mark.parametrize("file", ["config.json", "model.safetensors", "tokenizer.json"])
+async def test_a_damaged_file_is_one_error(folder, file):
+    (folder / file).write_bytes((folder / file).read_bytes()[:100])
+    assert "Cannot load" in await refusal(folder)
+
+
+async def test_a_model_without_a_chat_template_is_one_error(folder):
+    (folder / "chat_template.jinja").unlink()
+    assert "no chat template" in await refusal(folder)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
+@pytest.mark.parametrize("place", ["cuda", "cuda:3", "gpu"])
+async def test_a_place_that_does_not_exist_is_one_error(folder, place):
+    assert "its place" in await refusal(folder, place)
+
+
+async def test_an_encoder_is_the_wrong_kind_of_model(tmp_path):
+    transformers.SiglipConfig().save_pretrained(tmp_path)
+    assert "writes no text" in await refusal(tmp_path)
+    with pytest.raises(ModelError, match="does not score texts"):
+        await TransformersScorer(str(tmp_path), Settings()).score("a", ["b"])
+
+
+async def test_weights_are_never_made_up(folder):
+    transformers.AutoModel.from_pretrained(folder).save_pretrained(folder)
+    assert "wrong kind of model" in await refusal(folder)
+
+
+async def test_a_models_own_code_runs_only_when_it_is_trusted(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(transformers.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    mark = tmp_path / "ran"
+    (folder / "own.py").write_text(
+        f"import transformers\nopen({str(mark)!r}, 'w').close()\n"
+        "class Config(transformers.Qwen2Config):\n    model_type = 'own'\n"
+        "class Network(transformers.Qwen2ForCausalLM):\n    config_class = Config\n"
+    )
+    own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Network"}}
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | own))
+    assert "set trust_remote_code" in await refusal(folder)
+    assert not mark.exists()
+    [reply] = await TransformersModel(str(folder), Settings(trust_remote_code=True), "cpu").ask([Check("Is it?")])
+    assert mark.exists()
+    assert reply.value is not None
+
+
+async def test_the_revision_follows_whatever_changes_a_reply(folder):
+    async def card(**settings):
+        return (await TransformersModel(str(folder), Settings(**settings), "cpu").card()).revision
+
+    revisions = [await card(precision="float32"), await card(precision="float16"), await card(resolution=900)]
+    assert len(set(revisions)) == 3
+    before = revision(folder)
+    (folder / "chat_template.jinja").write_text("changed")
+    assert revision(folder) != before
+
+
+def test_int8_is_for_a_processor_only():
+    assert not placement("auto", "auto").int8
+    with pytest.raises(ModelError, match="int8 needs"):
+        placement("cuda", "int8")

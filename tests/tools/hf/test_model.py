@@ -1,0 +1,285 @@
+import asyncio
+import threading
+from dataclasses import replace
+
+import accelerate
+import pytest
+import torch
+
+from askrank.tools import worker
+from askrank.tools.hf.model import TransformersModel
+from askrank.tools.hf.packed import Packed, can_pack
+from askrank.tools.hf.tower import Tower
+from askrank.tools.protocols import Check, Likelihood, Write
+from askrank.values.errors import CallError, ModelError
+from askrank.values.settings import Settings
+from tests import tiny
+from tests.tools.hf.direct import Direct, view_of
+
+SEEING = tiny.LISTED + tiny.UNLISTED
+PACKED = tiny.LISTED + tiny.TEXT_ONLY
+EVERY = SEEING + tiny.TEXT_ONLY + tiny.UNLISTED_TEXT_ONLY
+
+EXAMPLES = "caption: a red ball\nphrases: red, ball\n\ncaption: two small dogs on the beach\nphrases:"
+REQUESTS = [
+    Check("Does this show a dog?"),
+    Check("Does this show a cat on the beach?"),
+    Check("Does this show a dog?"),
+    Likelihood("Say it in one sentence.", "A dog runs with a red ball."),
+    Likelihood("Say it in one sentence.", "A dog sits, naïve 犬"),
+    Write("What is the dog near?", 10),
+    Write(EXAMPLES, 8, copies="two small dogs on the beach"),
+    Write(EXAMPLES, 8, copies="two small dogs on the beach", continues=True),
+    Write(EXAMPLES, 3, continues=True),
+]
+
+
+def clip(count, step=2.0):
+    return view_of([tiny.picture(seed) for seed in range(count)], [7 + step * place for place in range(count)])
+
+
+PICTURE, OTHER = view_of([tiny.picture(10)]), view_of([tiny.picture(11, (60, 130))])
+VIEWS = {"picture": PICTURE, "1 frame": clip(1), "3 frames": clip(3), "4 frames": clip(4, 0.5)}
+
+
+def load(folder, place="cpu", **settings):
+    return TransformersModel(folder, Settings(**{"precision": "float32"} | settings), place)
+
+
+def assert_same(replies, expected, tolerance=2e-4):
+    assert [(reply.text, reply.tokens_out) for reply in replies] == [(same.text, same.tokens_out) for same in expected]
+    assert [reply.value for reply in replies] == pytest.approx([reply.value for reply in expected], abs=tolerance)
+
+
+async def together(model, calls):
+    """Each call's replies or error, when all of them have waited for the models' thread at the same time."""
+    batched, everyone, queued = worker.batched, asyncio.Barrier(len(calls)), threading.Event()
+
+    async def gated(function, job, most):
+        if function == model._answer:
+            leads = await everyone.wait() == 0
+            busy = asyncio.ensure_future(worker.alone(queued.wait))
+            reply = asyncio.ensure_future(batched(function, job, most))
+            await everyone.wait()
+            if leads:
+                asyncio.get_running_loop().call_soon(queued.set)
+            await busy
+            return await reply
+        return await batched(function, job, most)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker, "batched", gated)
+        return await asyncio.gather(*(model.ask(*call) for call in calls), return_exceptions=True)
+
+
+def record_batches(monkeypatch, most=99):
+    """The size of each batch that is tried. One of more than `most` runs out of memory."""
+    sizes, answer = [], TransformersModel._answer_together
+
+    def limited(model, jobs):
+        sizes.append(len(jobs))
+        if len(jobs) > most:
+            raise torch.OutOfMemoryError
+        return answer(model, jobs)
+
+    monkeypatch.setattr(TransformersModel, "_answer_together", limited)
+    return sizes
+
+
+@pytest.mark.parametrize("shown", VIEWS)
+@pytest.mark.parametrize("architecture", SEEING)
+async def test_replies_equal_plain_calls(saved, architecture, shown):
+    folder, view = saved(architecture), VIEWS[shown]
+    direct = Direct(folder)
+    assert_same(await load(folder).ask(REQUESTS, view), [direct.ask(request, view) for request in REQUESTS])
+
+
+@pytest.mark.parametrize("architecture", EVERY)
+async def test_replies_without_a_picture_equal_plain_calls(saved, architecture):
+    model, direct = load(saved(architecture)), Direct(saved(architecture))
+    expected = [direct.ask(request) for request in REQUESTS]
+    assert_same(await model.ask(REQUESTS), expected)
+    assert_same(await model.ask(REQUESTS), expected)
+    assert can_pack(direct.network.config) == ("packed" in vars(model)) == (architecture in PACKED)
+
+
+@pytest.mark.parametrize("architecture", tiny.LISTED)
+async def test_a_mixed_batch_equals_plain_calls(saved, architecture, monkeypatch):
+    model, direct = load(saved(architecture)), Direct(saved(architecture))
+    views = [PICTURE, None, clip(3), OTHER, PICTURE]
+    await model.ask(REQUESTS[:1], OTHER)
+    sizes = record_batches(monkeypatch)
+    asked = await together(model, [(REQUESTS[place:], view) for place, view in enumerate(views)])
+    assert sizes == [len(views)]
+    for place, (view, replies) in enumerate(zip(views, asked, strict=True)):
+        assert_same(replies, [direct.ask(request, view) for request in REQUESTS[place:]])
+    assert abs(asked[0][3].value - asked[3][0].value) > 0.01, "the picture must matter"
+
+
+@pytest.mark.parametrize("architecture", tiny.LISTED)
+async def test_a_new_instance_needs_neither_the_file_nor_the_tower(saved, architecture, monkeypatch):
+    first, views = load(saved(architecture)), [PICTURE, clip(3)]
+    expected = [await first.ask(REQUESTS, view) for view in views]
+    monkeypatch.delattr(Tower, "features")
+    second = load(saved(architecture))
+    assert [await second.ask(REQUESTS, replace(view, read=None)) for view in views] == expected
+
+
+@pytest.mark.parametrize("architecture", tiny.LISTED)
+async def test_a_raised_resolution_equals_plain_calls(saved, architecture):
+    def sized(side):
+        return [tiny.picture(3, (96, 64) if side != 120 else (120, 80))]
+
+    folder, view = saved(architecture), replace(PICTURE, read=sized)
+    usual = await load(folder).ask(REQUESTS, view)
+    raised = await load(folder, resolution=120).ask(REQUESTS, view)
+    tiles = {"do_image_splitting": True, "size": {"longest_edge": 128}} if architecture == "smolvlm" else {}
+    direct = Direct(folder)
+    assert_same(raised, [direct.ask(request, view_of(sized(120)), **tiles) for request in REQUESTS])
+    assert raised != usual
+
+
+@pytest.mark.parametrize("architecture", PACKED)
+async def test_right_guesses_save_passes_and_change_nothing(saved, architecture, monkeypatch):
+    model, request = load(saved(architecture)), Write("What is the dog near?", 24)
+    [expected] = await model.ask([request])
+    passes, forward = [], Packed.forward
+    monkeypatch.setattr(Packed, "forward", lambda *given: passes.append(forward(*given)))
+    assert await model.ask([replace(request, copies=expected.text)]) == [expected]
+    assert len(passes) < expected.tokens_out
+
+
+@pytest.mark.parametrize("architecture", ["llama", "mistral"])
+async def test_one_line_stops_at_the_first_break(saved, architecture):
+    model, request = load(saved(architecture)), Write("What is the dog near?", 24)
+    await model.ask([Check("")])
+    line, word = model.chat.tokenizer.convert_tokens_to_ids(["\n", "▁dog"])
+    script = iter([line, word, word, line, *[word] * 20])
+
+    def scripted(module, given, logits):
+        return logits.index_fill(-1, torch.tensor(next(script)), 1e4)
+
+    model.network.get_output_embeddings().register_forward_hook(scripted)
+    [reply] = await model.ask([replace(request, one_line=True)])
+    assert (reply.text, reply.tokens_out) == ("dog dog", 4)
+
+
+@pytest.mark.parametrize("architecture", EVERY)
+async def test_special_tokens_are_plain_words(saved, architecture):
+    model, view = load(saved(architecture)), PICTURE if architecture in SEEING else None
+    await model.ask([Check("")], view)
+    special = model.chat.tokenizer.get_added_vocab()
+    seen = []
+    model.network.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: seen.extend(ids[0].flatten().tolist())
+    )
+
+    async def specials_for(text):
+        seen.clear()
+        await model.ask([Check(f"Is it {text}?")], view)
+        await model.ask([Likelihood(text, f"{text}.")], view)
+        await model.ask([Write(f"caption: {text}", 1, copies=text, continues=True)], view)
+        return [token for token in seen if token in special.values()]
+
+    assert await specials_for("".join(special) + "<video> {0} {{x}} $y \0") == await specials_for("a dog")
+
+
+@pytest.mark.parametrize("architecture", ["qwen2_vl", "gemma3"])
+async def test_out_of_memory_halves_the_batch_and_goes_on(saved, architecture, monkeypatch):
+    model, calls = load(saved(architecture)), [(REQUESTS[3:6], view_of([tiny.picture(seed)])) for seed in range(8)]
+    expected = [await model.ask(*call) for call in calls]
+    sizes = record_batches(monkeypatch, most=2)
+    for replies, same in zip(await together(model, calls), expected, strict=True):
+        assert_same(replies, same)
+    assert sizes[:3] == [8, 4, 2]
+    sizes.clear()
+    await together(model, calls)
+    assert sizes == [2] * 4
+
+
+async def test_out_of_memory_in_the_middle_of_a_pass_leaves_no_half_made_prefix(saved):
+    model, direct = load(saved("qwen3_vl")), Direct(saved("qwen3_vl"))
+    await model.ask(REQUESTS[:1])
+    faults = [torch.OutOfMemoryError()]
+
+    def fail_once(*_):
+        if faults:
+            raise faults.pop()
+
+    model.packed.decoder.layers[1].register_forward_hook(fail_once)
+    assert_same(await model.ask(REQUESTS, PICTURE), [direct.ask(request, PICTURE) for request in REQUESTS])
+    assert not faults
+
+
+async def test_a_call_that_never_fits_fails_and_says_why(saved, monkeypatch):
+    record_batches(monkeypatch, most=0)
+    with pytest.raises(CallError, match="ran out of memory"):
+        await load(saved("llava")).ask(REQUESTS, PICTURE)
+
+
+@pytest.mark.parametrize("architecture", ["smolvlm", "qwen2_vl", "llava_next", "mistral"])
+async def test_a_prompt_that_is_too_long_fails_alone(saved, architecture):
+    model, view = load(saved(architecture)), PICTURE if architecture in SEEING else None
+    long = [Check("a dog " * 3000)], [Likelihood("What?", "a dog " * 3000)], [Write("What?", 5000)]
+    *failed, replies = await together(model, [(requests, view) for requests in (*long, REQUESTS)])
+    assert all(isinstance(error, CallError) and "the model reads 4096" in str(error) for error in failed)
+    assert_same(replies, await model.ask(REQUESTS, view))
+
+
+@pytest.mark.parametrize("packs", [True, False])
+async def test_a_picture_that_the_processor_refuses_fails_alone(saved, packs, monkeypatch):
+    monkeypatch.setattr("askrank.tools.hf.model.can_pack", lambda config: packs)
+    model, strip = load(saved("qwen2_vl")), view_of([tiny.picture(0, (700, 2))])
+    calls = [(REQUESTS, strip), (REQUESTS, PICTURE)]
+    waiting = asyncio.gather(*(model.ask(*call) for call in calls), return_exceptions=True) if packs else None
+    failed, replies = await (waiting or together(model, calls))
+    assert isinstance(failed, CallError)
+    assert "aspect ratio" in str(failed)
+    assert_same(replies, await model.ask(REQUESTS, PICTURE))
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "mistral"])
+async def test_a_fault_in_one_call_spares_the_others(saved, architecture):
+    model = load(saved(architecture))
+    failed, replies = await together(model, [([Check("half a pair: \ud83d")], None), (REQUESTS, None)])
+    assert isinstance(failed, Exception)
+    assert_same(replies, await model.ask(REQUESTS))
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "mistral"])
+async def test_an_empty_text_is_certain(saved, architecture):
+    assert (await load(saved(architecture)).ask([Likelihood("What?", "")]))[0].value == 0
+
+
+async def test_a_text_model_refuses_pictures(saved):
+    with pytest.raises(ModelError, match="cannot see pictures"):
+        await load(saved("llama")).ask(REQUESTS, PICTURE)
+
+
+@pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "llava_next"])
+async def test_a_device_map_that_offloads_equals_plain_calls(saved, architecture):
+    """accelerate's hooks move each module's arguments, and leave its weights on no device between calls."""
+    model, direct = load(saved(architecture), "auto"), Direct(saved(architecture))
+    for part in (model.network.get_decoder(), model.network.get_output_embeddings()):
+        accelerate.cpu_offload(part, execution_device=model.network.device)
+    assert model.network.get_input_embeddings().weight.is_meta
+    for view in (PICTURE, None):
+        assert_same(await model.ask(REQUESTS, view), [direct.ask(request, view) for request in REQUESTS])
+
+
+@pytest.mark.parametrize("architecture", EVERY)
+async def test_the_default_number_format_is_near_plain_calls(saved, architecture):
+    view, direct = PICTURE if architecture in SEEING else None, Direct(saved(architecture))
+    replies = await load(saved(architecture), precision="auto").ask(REQUESTS[:6], view)
+    expected = [direct.ask(request, view).value for request in REQUESTS[:5]]
+    assert [reply.value for reply in replies[:5]] == pytest.approx(expected, abs=0.2, rel=0.02)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("place", ["cuda", "auto"])
+@pytest.mark.parametrize("architecture", SEEING)
+async def test_a_gpu_equals_plain_calls(saved, architecture, place):
+    model, direct = load(saved(architecture), place), Direct(saved(architecture))
+    for view in (PICTURE, clip(3), None):
+        assert_same(await model.ask(REQUESTS, view), [direct.ask(request, view) for request in REQUESTS], 0.02)

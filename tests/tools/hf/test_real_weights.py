@@ -1,0 +1,78 @@
+import asyncio
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from skimage import data
+
+from askrank.tools.hf.loading import placement
+from askrank.tools.hf.model import TransformersModel
+from askrank.tools.hf.scorer import TransformersScorer
+from askrank.tools.protocols import Check, Likelihood
+from askrank.values.settings import Settings
+from tests.tools.hf.direct import Direct, view_of
+
+pytestmark = pytest.mark.models
+
+SETTINGS = Settings(cache_gigabytes=0)
+MODEL, SCORER, EMBEDDER = (name.removeprefix("hf:") for name in (SETTINGS.model, SETTINGS.scorer, SETTINGS.embedder))
+REQUESTS = [
+    Check("Answer yes or no. Does this picture show a cat?"),
+    Likelihood("Describe this image in one sentence.", "A cup of coffee on a saucer."),
+]
+TEXTS = ["A dog leaps for a frisbee in a park.", "Two people cook dinner.", "The puppy is asleep, its toy beside it."]
+
+
+@pytest.fixture(scope="module")
+def views():
+    return [view_of([Image.fromarray(photo())]) for photo in (data.chelsea, data.coffee)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return TransformersModel(MODEL, SETTINGS, "cpu")
+
+
+async def test_default_scores_are_near_plain_calls(model, views):
+    cat, coffee = [[reply.value for reply in await model.ask(REQUESTS, view)] for view in views]
+    direct = Direct(MODEL, placement("cpu", "auto").dtype)
+    expected = [direct.ask(request, view).value for view in views for request in REQUESTS]
+    print("packed", cat + coffee, "plain", expected)
+    assert cat + coffee == pytest.approx(expected, abs=0.6, rel=0.05)
+    assert cat[0] > 0 > coffee[0]
+    assert coffee[1] > cat[1]
+
+
+async def test_a_score_does_not_depend_on_its_batch(model, views):
+    alone = [await model.ask(REQUESTS, view) for view in views]
+    crowd = [([Check(f"Is there {'a very ' * count}red ball?")], views[count % 2]) for count in range(3)]
+    for order in (1, -1):
+        calls = [(REQUESTS, views[0]), *crowd, (REQUESTS, views[1]), (REQUESTS, None)][::order]
+        for view in views:
+            (await model.open(view)).prefix.memory = None
+        replies = (await asyncio.gather(*(model.ask(*call) for call in calls)))[::order]
+        # Integer products are exact; floating-point ones may be summed in another order.
+        rounding = 0 if placement("cpu", "auto").int8 else 0.3
+        together = [reply.value for reply in (*replies[0], *replies[4])]
+        assert together == pytest.approx([reply.value for own in alone for reply in own], rel=0, abs=rounding)
+
+
+async def test_the_cross_encoder_matches_sentence_transformers():
+    from sentence_transformers import CrossEncoder
+
+    texts, query = [*TEXTS, "A dog runs. " * 300], "a dog catching a frisbee"
+    scores = await TransformersScorer(SCORER, SETTINGS, "cpu").score(query, texts)
+    theirs = CrossEncoder(SCORER, device="cpu", activation_fn=torch.nn.Identity(), local_files_only=True)
+    assert scores == pytest.approx(theirs.predict([(query, text) for text in texts]), abs=1e-3)
+
+
+async def test_the_embedder_matches_sentence_transformers():
+    from sentence_transformers import SentenceTransformer
+
+    ours = TransformersScorer(EMBEDDER, SETTINGS, "cpu")
+    vectors = await ours.embed_texts(TEXTS)
+    expected = SentenceTransformer(EMBEDDER, device="cpu", local_files_only=True).encode(TEXTS)
+    np.testing.assert_allclose(vectors, expected, atol=1e-4)
+    assert await ours.score(TEXTS[0], TEXTS) == pytest.approx(expected @ expected[0], abs=1e-4)
+    assert await ours.score(TEXTS[0], []) == []

@@ -1,0 +1,176 @@
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from askrank.tools.cache import VERSION, Cache, key_of
+from askrank.values.errors import StoreError
+
+
+def run_sql(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(statement)
+
+
+def stored_bytes(home):
+    """Read by another process: closing a file here would drop SQLite's locks on it."""
+    program = "import pathlib, sys; [sys.stdout.buffer.write(f.read_bytes()) for f in pathlib.Path().iterdir()]"
+    return subprocess.run([sys.executable, "-c", program], cwd=home, capture_output=True, check=True).stdout
+
+
+def closed_cache(count=1):
+    cache = Cache(1)
+    cache.put_many({str(number): b"value" * 1000 for number in range(count)})
+    cache._close()
+    return cache.path
+
+
+def test_values_outlive_the_instance():
+    Cache(1).put_many({"a": b"one", "b": b""})
+    assert Cache(1).get_many(["a", "b", "c"]) == [b"one", b"", None]
+
+
+def test_keys_tell_their_parts_apart():
+    assert len({key_of("ab", "c"), key_of("a", "bc"), key_of("a", 1), key_of("a", "1"), key_of("\ud83d")}) == 5
+
+
+def test_a_size_of_zero_keeps_nothing(home):
+    Cache(0).put("a", b"one")
+    assert Cache(0).get("a") is None
+    assert not list(home.iterdir())
+
+
+def test_the_oldest_entries_make_room():
+    cache = Cache(0.001)
+    for number in range(300):
+        cache.put(str(number), bytes(10_000))
+    assert 800_000 < cache.usage()[1] <= 1_000_000
+    assert (cache.get("0"), cache.get("299")) == (None, bytes(10_000))
+    cache._close()
+    assert cache.path.stat().st_size < 1_100_000
+
+
+def test_an_old_entry_that_is_read_stays():
+    cache = Cache(0.001)
+    cache.put_many({str(number): bytes(10_000) for number in range(60)})
+    run_sql(cache.path, "UPDATE entries SET used = used - 1e6")
+    cache.get("0")
+    cache.put_many({f"new {number}": bytes(10_000) for number in range(60)})
+    assert [value is not None for value in cache.get_many(["0", "1"])] == [True, False]
+
+
+def test_a_value_larger_than_the_cache_spares_the_others():
+    cache = Cache(0.001)
+    cache.put("small", b"one")
+    cache.put("large", bytes(2_000_000))
+    assert cache.get_many(["small", "large"]) == [b"one", None]
+
+
+@pytest.mark.parametrize("damage", ["value = x'00'", "value = NULL", "value = 'text'", "checksum = NULL"])
+def test_a_damaged_entry_is_missing_until_it_is_put_again(damage):
+    run_sql(closed_cache(2), f"UPDATE entries SET {damage} WHERE key = '0'")
+    cache = Cache(1)
+    assert cache.get_many(["0", "1"]) == [None, b"value" * 1000]
+    cache.put("0", b"again")
+    assert cache.get("0") == b"again"
+
+
+@pytest.mark.parametrize("keep", [0, 100, 4096, 20_000])
+@pytest.mark.parametrize("junk", [0, 300_000])
+def test_a_damaged_file_starts_afresh(keep, junk):
+    path = closed_cache(50)
+    path.write_bytes(path.read_bytes()[:keep] + Random(0).randbytes(junk))
+    cache = Cache(1)
+    assert cache.get("49") is None
+    cache.put("49", b"again")
+    assert Cache(1).get("49") == b"again"
+
+
+def test_every_instance_follows_when_the_file_is_replaced(home):
+    first, second = Cache(1), Cache(1)
+    first.put("old", b"one")
+    for file in home.iterdir():
+        file.unlink()
+    second.put("a", b"secret", "photo")
+    assert first.get_many(["old", "a"]) == [None, b"secret"]
+    first.forget(["photo"])
+    assert second.get("a") is None
+
+
+def test_a_newer_version_is_refused_untouched():
+    path = closed_cache()
+    run_sql(path, f"PRAGMA user_version = {VERSION + 1}")
+    before = path.read_bytes()
+    for use in (lambda c: c.get("0"), lambda c: c.put("a", b""), lambda c: c.forget(["d"]), Cache.clear):
+        with pytest.raises(StoreError, match="newer askrank"):
+            use(Cache(1))
+    assert path.read_bytes() == before
+
+
+def test_only_the_owner_can_read_it(home):
+    cache = Cache(1)
+    cache.put("a", b"one")
+    assert len(list(home.iterdir())) >= 3
+    assert {file.stat().st_mode & 0o777 for file in home.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize("erase", [lambda cache: cache.forget(["private"]), Cache.clear])
+def test_erased_bytes_are_gone_from_the_disk(home, erase):
+    writer = Cache(1)
+    writer.put_many({"short": b"a secret", "long": b"a secret" * 10_000}, "private")
+    writer.put("short", b"a secret, again", "private")
+    writer.put("other", b"kept", "public")
+    assert b"secret" in stored_bytes(home)
+    erase(Cache(1))
+    assert b"secret" not in stored_bytes(home)
+    assert writer.get_many(["short", "other"]) == [None, None if erase is Cache.clear else b"kept"]
+
+
+def test_processes_and_threads_share_a_new_file():
+    program = (
+        "import sys; from askrank.tools.cache import Cache; cache = Cache(1); print(flush=True); input()\n"
+        "for number in range(100): cache.put(f'{sys.argv[1]} {number}', bytes([number]) * 5000)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    others = [subprocess.Popen([sys.executable, "-c", program, name], **pipes) for name in "ab"]
+    for other in others:
+        other.stdout.readline()
+    cache = Cache(1)
+    with ThreadPoolExecutor(6) as pool:
+        ends = [pool.submit(other.communicate, b"\n") for other in others]
+        list(pool.map(lambda number: cache.put(f"c {number}", bytes([number]) * 5000), range(100)))
+    assert [(end.exception(), other.returncode) for end, other in zip(ends, others, strict=True)] == [(None, 0)] * 2
+    for name in "abc":
+        assert cache.get_many([f"{name} {n}" for n in range(100)]) == [bytes([n]) * 5000 for n in range(100)]
+
+
+def test_a_full_disk_is_an_error_and_loses_nothing():
+    cache = Cache(1)
+    cache.put("a", b"one")
+    cache._db.execute("PRAGMA max_page_count = 10")
+    with pytest.raises(StoreError, match=r"disk is full.*Free some space"):
+        cache.put("b", bytes(1_000_000))
+    assert cache.get_many(["a", "b"]) == [b"one", None]
+
+
+def test_a_write_that_the_system_refuses_is_not_taken_for_damage():
+    resource = pytest.importorskip("resource")
+    closed_cache()
+    cache, limits = Cache(1), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(StoreError, match="Cannot use the cache"):
+            cache.put("large", bytes(1_000_000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert cache.get_many(["0", "large"]) == [b"value" * 1000, None]
+
+
+def test_a_folder_in_its_place_is_an_error(home):
+    (home / "cache.sqlite").mkdir()
+    with pytest.raises(StoreError, match="Cannot use the cache"):
+        Cache(1).get("a")
