@@ -62,6 +62,8 @@ class TransformersEncoder:
         if self._where.int8 and self._config.model_type == "siglip":
             quantise_vision(self._network.vision_model.encoder)
             self._network.vision_model.config._attn_implementation = TOWER
+        # With frozen weights, torch copies the pooling head's matrix once for each patch: four times the whole cost.
+        self._network.requires_grad_(True)
         return self._network.get_image_features
 
     @cached_property
