@@ -1,12 +1,17 @@
 """Scripted stand-ins for models, for graph logic and injected faults only. They know pictures by their colour."""
 
 import asyncio
+import os
+import sys
+import threading
 
 import numpy as np
 from PIL import Image, ImageColor
 
 from askrank import Reranker
+from askrank.tools import worker
 from askrank.tools.protocols import Card, Check, Likelihood, Reply
+from askrank.tools.registry import BACKENDS
 from askrank.tools.windows import unit
 from askrank.values.errors import CallError
 
@@ -91,3 +96,27 @@ class WordScorer:
 
 def fake_reranker(**settings):
     return Reranker(**{"model": ColourModel(), "encoder": ColourEncoder(), "scorer": WordScorer()} | settings)
+
+
+class NamedModel(ColourModel):
+    """Made by the registry. With FAKE_HANGS=N, its Nth call blocks the models' thread for good."""
+
+    def __init__(self, name, settings, place):
+        super().__init__()
+        self.calls = 0
+
+    async def ask(self, requests, view=None):
+        self.calls += 1
+        if self.calls == int(os.environ.get("FAKE_HANGS", 0)):
+            print("hanging", file=sys.stderr, flush=True)
+            await worker.alone(threading.Event().wait)
+        return await super().ask(requests, view)
+
+
+class NamedEncoder(ColourEncoder):
+    def __init__(self, name, settings, place):
+        pass
+
+
+def register():
+    BACKENDS["model"]["fake"], BACKENDS["encoder"]["fake"] = "tests.fakes:NamedModel", "tests.fakes:NamedEncoder"

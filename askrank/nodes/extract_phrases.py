@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from askrank.nodes.context import Context
 from askrank.nodes.names import find_names, without_names
-from askrank.nodes.wording import read, words
+from askrank.nodes.wording import as_phrase, mid_sentence, read, words
 from askrank.tools.protocols import Write
 from askrank.values.errors import CallError
 from askrank.values.state import Reading, State, Update
@@ -65,7 +65,7 @@ async def _phrases(reading: Reading, context: Context) -> list[str]:
     if reading.is_question or len(reading.subject.split()) < 3 or not context.wants("phrases"):
         return []
     # The examples start in lower case, and the model copies what they do.
-    parts = [part[0].lower() + part[1:].rstrip(".") for part in parts_of(reading.subject)]
+    parts = [mid_sentence(as_phrase(part)) for part in parts_of(reading.subject)]
     tokens = max(_PHRASE_TOKENS // len(parts), 16)
     requests = [
         Write(context.prompts.fill("phrases", query=part), tokens, one_line=True, copies=part, continues=True)

@@ -49,6 +49,11 @@ def as_phrase(text: str) -> str:
     return text.rstrip(".") or text
 
 
+def mid_sentence(text: str) -> str:
+    """Without the capital that it had for starting a sentence."""
+    return text if text[1:2].isupper() else text[:1].lower() + text[1:]
+
+
 def as_sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 

@@ -2,7 +2,7 @@
 
 from askrank.nodes.context import Context
 from askrank.nodes.names import without_names
-from askrank.nodes.wording import words
+from askrank.nodes.wording import mid_sentence, words
 from askrank.values.state import Question, Reading, State, Update
 
 
@@ -27,7 +27,7 @@ def whole_question(text: str, state: State, context: Context) -> list[Question]:
     reading = state.readings[text]
     if not (query := without_names(reading.subject, reading.names)):
         return []
-    template = "check_question" if reading.is_question else "check_query"
+    template, query = ("check_question", query) if reading.is_question else ("check_query", mid_sentence(query))
     return [
         Question(context.prompts.fill(template, media=state.plan.setup.media, query=query), about=about(text, state))
     ]

@@ -1,0 +1,274 @@
+"""Time askrank beside its rivals, with the same weights, in one run.
+
+    python benchmarks/rivals.py QUERIES.jsonl MEDIA [--only search index start] [--plot FILE.png]
+
+Each row runs in a process of its own, one after another, so that its peak memory is its own. Models are loaded and
+warmed before the clock starts, except in the start-up rows. The rivals' first stage is not counted; askrank's is.
+"""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+
+MODEL, ENCODER = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "google/siglip-base-patch16-224"
+QUESTION = "Answer yes or no. Does this picture show {}?"
+WARM_UP = "a person standing next to a tree"
+PHOTOS = 48
+
+
+def labelled(args, count):
+    every = [json.loads(line) for line in args.annotations.read_text().splitlines()]
+    return [every[index * len(every) // count] for index in range(count)]
+
+
+def timed(args, count, rank, before=lambda query: None):
+    """The mean time of `rank(query)`, which returns the leader's name, and how often that is right."""
+    seconds, hits = [], []
+    for one in labelled(args, count):
+        before(one["query"])
+        started = time.perf_counter()
+        hits.append(Path(rank(one["query"])).name in one["relevant"])
+        seconds.append(time.perf_counter() - started)
+    return {"seconds": statistics.fmean(seconds), "recall": statistics.fmean(hits), "count": count}
+
+
+def top_twenty(args):
+    return json.loads((args.scratch / "top.json").read_text())
+
+
+def prepare(args):
+    from askrank import Library
+    from askrank.tools.loop import run_sync
+
+    library = Library(args.media)
+    queries = {one["query"] for count in (args.queries, args.rival_queries) for one in labelled(args, count)}
+    top = {query: [item.source for item in run_sync(library.afirst_stage(query, 20))] for query in queries}
+    (args.scratch / "top.json").write_text(json.dumps(top))
+    (args.scratch / "large").mkdir()
+    for path in sorted(args.media.iterdir())[:PHOTOS]:
+        # Noise gives the files a camera's size, and so a camera's decoding time.
+        photo = Image.open(path).convert("RGB").resize((4000, 3000))
+        noise = Image.effect_noise((1000, 750), 40).resize((4000, 3000), Image.NEAREST).convert("RGB")
+        Image.blend(photo, noise, 0.15).save(args.scratch / "large" / f"{path.stem}.jpg", quality=92)
+    return {}
+
+
+def cross_encoder(args):
+    from sentence_transformers import CrossEncoder
+    from sentence_transformers.cross_encoder.modules import LogitScore, Transformer
+
+    model = Transformer(
+        MODEL,
+        transformer_task="any-to-any",
+        model_kwargs={"dtype": "bfloat16"},
+        processing_kwargs={"image": {"do_image_splitting": False}},
+    )
+    model.processor.chat_template = (
+        "<|im_start|>User:<image>{{ messages[0]['content'][0]['text'] }}<end_of_utterance>\nAssistant:"
+    )
+    yes, no = (model.tokenizer.encode(word)[0] for word in (" Yes", " No"))
+    encoder, top = CrossEncoder(modules=[model, LogitScore(yes, no)]), top_twenty(args)
+
+    def rank(query, files):
+        pictures = [Image.open(file).convert("RGB") for file in files]
+        return files[encoder.rank(QUESTION.format(query.rstrip(" .")), pictures, batch_size=10)[0]["corpus_id"]]
+
+    rank(WARM_UP, next(iter(top.values()))[:1])
+    return timed(args, args.rival_queries, lambda query: rank(query, top[query]))
+
+
+def plain_calls(args):
+    import torch
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    processor, top = AutoProcessor.from_pretrained(MODEL), top_twenty(args)
+    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.bfloat16)
+    yes, no = (processor.tokenizer.encode(word)[0] for word in (" Yes", " No"))
+
+    @torch.inference_mode()
+    def score(query, file):
+        content = [{"type": "image"}, {"type": "text", "text": QUESTION.format(query.rstrip(" ."))}]
+        text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        inputs = processor(text=text, images=[Image.open(file)], do_image_splitting=False, return_tensors="pt")
+        logits = model(**inputs, logits_to_keep=1).logits[0, -1]
+        return float(logits[yes] - logits[no])
+
+    score(WARM_UP, next(iter(top.values()))[0])
+    return timed(args, args.rival_queries, lambda query: max(top[query], key=partial(score, query)))
+
+
+def search(args, *, cached, every=False):
+    from askrank import Library, Reranker
+    from askrank.nodes.fusion import count_contenders
+    from askrank.nodes.views import view_of
+    from askrank.tools.loop import run_sync
+    from askrank.values.weights import Setup
+
+    library = Library(args.media, Reranker(**{"max_looks": 20, "margin": 1e9} if every else {}))
+    reranker = library.reranker
+    library.search(WARM_UP, max_looks=1)
+    model = reranker.models["model"]
+    weights = reranker.context.weights.find(Setup("verify", f"hf:{MODEL}", f"hf:{ENCODER}"), reranker.settings)
+
+    def before(query):
+        """No reply is cached and no picture's keys and values are in memory, whether or not its features are kept."""
+        reranker.cache.clear()
+        for again in (cached, False):
+            for key in [key for key in model._hot if isinstance(key, str)]:
+                del model._hot[key]
+            items = run_sync(library.afirst_stage(query, 20)) if again else []
+            for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
+                run_sync(model.open(run_sync(view_of(item, reranker.settings))))
+
+    count = args.rival_queries if every else args.queries
+    return timed(args, count, lambda query: library.search(query)[0].id, before)
+
+
+def rerank(args):
+    from askrank import Reranker
+
+    reranker, top = Reranker(cache_gigabytes=0), top_twenty(args)
+    reranker.rerank(WARM_UP, next(iter(top.values()))[-1:])
+    forget = lambda query: reranker.models["model"]._hot.clear()  # noqa: E731
+    return timed(args, max(args.queries // 3, 1), lambda query: reranker.rerank(query, top[query])[0].id, forget)
+
+
+def batched_loop(args):
+    import torch
+    from transformers import AutoModel, AutoProcessor
+
+    processor = AutoProcessor.from_pretrained(ENCODER)
+    model = AutoModel.from_pretrained(ENCODER, dtype=torch.bfloat16)
+    files = sorted((args.scratch / "large").iterdir())
+
+    @torch.inference_mode()
+    def embed(some):
+        inputs = processor(images=[Image.open(file).convert("RGB") for file in some], return_tensors="pt")
+        return model.get_image_features(**inputs.to(torch.bfloat16))
+
+    embed(files[:1])
+    started = time.perf_counter()
+    for start in range(0, len(files), 16):
+        embed(files[start : start + 16])
+    return {"seconds": (time.perf_counter() - started) / len(files), "count": len(files)}
+
+
+def index(args):
+    from askrank import Library
+    from askrank.tools.loop import run_sync
+
+    library = Library(args.scratch / "large")
+    run_sync(library.reranker.models.encoder.embed_pictures([Image.new("RGB", (224, 224))]))
+    started = time.perf_counter()
+    added = library.scan().added
+    return {"seconds": (time.perf_counter() - started) / added, "count": added}
+
+
+def command(args, *words, repeats=3, fresh=False):
+    seconds = []
+    for repeat in range(repeats):
+        query = [labelled(args, repeats)[repeat]["query"]] if fresh else []
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *words, *query], check=True, capture_output=True)
+        seconds.append(time.perf_counter() - started)
+    return {"seconds": statistics.median(seconds), "count": repeats}
+
+
+def one_shot(args):
+    command(args, "-m", "askrank", "cache", "--clear", repeats=1)
+    return command(args, "-m", "askrank", "search", str(args.media), fresh=True)
+
+
+LOAD = f"""
+import os, lancedb, langgraph.graph, torch, transformers as t
+for name, loader in (({MODEL!r}, t.AutoModelForImageTextToText), ({ENCODER!r}, t.AutoModel)):
+    loader.from_pretrained(name, dtype=torch.bfloat16, local_files_only=True)
+    t.AutoProcessor.from_pretrained(name, local_files_only=True)
+os._exit(0)
+"""
+
+GROUPS = {  # the first row of each group is what the others are compared with
+    "search": {
+        "sentence-transformers, top 20": cross_encoder,
+        "transformers, one call a candidate": plain_calls,
+        "askrank search, unseen pictures": partial(search, cached=False),
+        "askrank search, cached features": partial(search, cached=True),
+        "askrank, all 20, unseen": partial(search, cached=False, every=True),
+        "askrank, all 20, cached features": partial(search, cached=True, every=True),
+        "askrank rerank, 20 new files": rerank,
+    },
+    "index": {"batched transformers loop, a 12 MP photo": batched_loop, "askrank index, a 12 MP photo": index},
+    "start": {
+        "import the libraries, load the weights": lambda args: command(args, "-c", LOAD),
+        "askrank search, one shot": one_shot,
+        "askrank --help": lambda args: command(args, "-m", "askrank", "--help"),
+        "import askrank": lambda args: command(args, "-c", "import askrank"),
+    },
+}
+ROWS = {"prepare": prepare} | {name: row for rows in GROUPS.values() for name, row in rows.items()}
+
+
+def in_own_process(name, scratch):
+    words = [sys.executable, __file__, *sys.argv[1:], "--row", name, "--scratch", scratch]
+    done = subprocess.run(words, env=os.environ | {"ASKRANK_HOME": f"{scratch}/home"}, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{name} failed:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def plot(results, path):
+    from matplotlib import pyplot
+
+    names = [name for name in GROUPS["search"] if name in results][::-1]
+    figure, axes = pyplot.subplots(figsize=(8, 3.2), layout="constrained")
+    colours = ["#2a7de1" if name.startswith("askrank") else "#999999" for name in names]
+    axes.bar_label(axes.barh(names, [results[name]["seconds"] for name in names], color=colours), fmt=" %.2f s")
+    axes.set_xlabel("seconds a query")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("annotations", type=Path)
+    parser.add_argument("media", type=Path)
+    parser.add_argument("--queries", type=int, default=48)
+    parser.add_argument("--rival-queries", type=int, default=3, help="for the rows that look at all 20")
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--row", help=argparse.SUPPRESS)
+    parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.row:
+        result = ROWS[args.row](args)
+        peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        print(json.dumps(result | {"gigabytes": peak / (1e9 if sys.platform == "darwin" else 1e6)}), flush=True)
+        os._exit(0)
+
+    results = {}
+    print(f"{'':42}{'seconds':>9}{'ratio':>8}{'peak GB':>9}{'R@1':>7}{'runs':>6}")
+    with tempfile.TemporaryDirectory() as scratch:
+        in_own_process("prepare", scratch)
+        for group in args.only:
+            for name in GROUPS[group]:
+                row = results[name] = in_own_process(name, scratch)
+                ratio = results[next(iter(GROUPS[group]))]["seconds"] / row["seconds"]
+                recall = f"{100 * row['recall']:.0f}" if "recall" in row else ""
+                cells = f"{row['seconds']:9.3f}{ratio:7.1f}x{row['gigabytes']:9.2f}{recall:>7}{row['count']:6}"
+                print(f"{name:42}{cells}", flush=True)
+    if args.plot:
+        plot(results, args.plot)
+
+
+if __name__ == "__main__":
+    main()

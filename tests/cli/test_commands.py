@@ -1,0 +1,160 @@
+"""The commands, as a user runs them. Scripted back ends stand in where only the command's own logic is tested."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from askrank.cli import app
+from askrank.tools.registry import BACKENDS
+from askrank.values.errors import InputError
+from tests.fakes import COLOURS, swatches
+
+FAKES = ["--model", "fake:colours", "--encoder", "fake:encoder"]
+ROOT = Path(__file__).parents[2]
+WITH_FAKES = "from tests.fakes import register; register(); from askrank.cli import main; main()"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    swatches(tmp_path / "media")
+    return tmp_path / "media"
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    lines = [{"query": f"{word} {colour}", "relevant": [f"{colour}.png"]} for colour in COLOURS for word in "abcd"]
+    (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    return tmp_path / "queries.jsonl"
+
+
+@pytest.fixture
+def run(monkeypatch):
+    monkeypatch.setitem(BACKENDS["model"], "fake", "tests.fakes:NamedModel")
+    monkeypatch.setitem(BACKENDS["encoder"], "fake", "tests.fakes:NamedEncoder")
+
+    def invoke(*words, fakes=True, input=None):
+        result = CliRunner().invoke(app, [*map(str, words), *FAKES * fakes], input=input, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return invoke
+
+
+def process(*words, **environment):
+    command = [sys.executable, "-c", WITH_FAKES, *map(str, words), *FAKES]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, text=True, **pipes)
+
+
+def test_search_prints_one_object_a_query_and_names_what_it_skipped(run, folder, tmp_path):
+    (folder / "broken.jpg").write_bytes(b"not a picture")
+    (tmp_path / "queries.txt").write_bytes(b"\xef\xbb\xbfred\r\n\r\nblue\r\n")
+    red, blue = map(
+        json.loads, run("search", folder, "--queries", tmp_path / "queries.txt", "-n", 2, "--json").splitlines()
+    )
+    assert (red["query"], blue["results"][0]["id"], len(blue["results"])) == ("red", "blue.png", 2)
+    assert [skipped["id"] for skipped in red["skipped"]] == ["broken.jpg"]
+    assert red["results"][0].keys() >= {"id", "rank", "first_rank", "score", "match", "start", "end", "evidence"}
+
+
+def test_search_with_no_query_asks_for_one_after_another(run, folder):
+    shown = run("search", folder, "--exclude", "white.*", input="red\n?\na unicorn\n")
+    assert "red.png" in shown
+    assert "Nothing matches" in shown
+    assert "white.png" not in shown
+
+
+def test_a_name_that_is_not_utf_8(run, folder):
+    os.rename(folder / "red.png", os.fsencode(folder) + b"/r\xe9d [bold].png")
+    assert os.fsencode(json.loads(run("search", folder, "red", "--json"))["results"][0]["id"]) == b"r\xe9d [bold].png"
+    assert "[bold].png" in run("search", folder, "red")
+
+
+def test_rerank_keeps_ids_as_given_and_leaves_a_trace_and_a_report(run, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder)
+    trace, report = tmp_path / "trace.jsonl", tmp_path / "report.html"
+    printed = run("rerank", "blue", "./red.png", "blue.png", "--json", "--trace", trace, "--report", report)
+    assert [result["id"] for result in json.loads(printed)["results"]] == ["blue.png", "./red.png"]
+    assert "data:image/jpeg" in report.read_text()
+    assert "write_questions" in run("trace", trace, fakes=False)
+
+
+def test_index_counts_and_cache_shows_and_clears(run, folder):
+    assert "7 added" in run("index", folder, "--describe")
+    assert json.loads(run("index", folder, "--json"))["unchanged"] == 7
+    assert "7 entries" in run("cache", fakes=False)
+    assert " 0 entries" in run("cache", "--clear", fakes=False)
+
+
+def test_descriptions_leave_with_their_file(run, folder):
+    run("index", folder, "--describe")
+    (folder / "red.png").unlink()
+    run("index", folder)
+    assert "6 entries" in run("cache", fakes=False)
+
+
+def test_eval_compares_two_sets_of_prompts_and_lists_what_changed(run, folder, labelled, tmp_path):
+    run("prompts", "export", tmp_path / "prompts", fakes=False)
+    (tmp_path / "prompts" / "check_query.txt").write_text("Is it purple, or {query}?")
+    strong = ["--set", "weights={first_stage = 0, likelihood = 0}", "--max-looks", 7]
+    words = ["eval", labelled, folder, *strong, "--against", "weights={first_stage = -1, likelihood = 0, whole = 0}"]
+    shown = run(*words, "--against", f"prompts={tmp_path / 'prompts'}", "--run", tmp_path / "run.txt")
+    assert "28 queries, 7 candidates" in shown
+    assert "0 won and 28 lost" in shown
+    assert "rank 1 -> 7: a red" in shown
+    assert len((tmp_path / "run.txt").read_text().splitlines()) == 28 * 7
+    assert json.loads(run(*words, "--json"))["reranked"]["recall_1"] == 1
+
+
+def test_eval_in_reverse(run, folder, labelled):
+    found = json.loads(run("eval", labelled, folder, "--direction", "image-to-text", "--json"))
+    assert (found["queries"], found["candidates"], found["reranked"]["recall_1"]) == (7, 28, 1)
+
+
+def test_fit_writes_weights_that_a_search_can_use(run, folder, labelled, tmp_path, home):
+    assert "cross-validated" in run("fit", labelled, folder, "--out", tmp_path / "w.json")
+    assert not (home / "weights.json").exists()
+    assert "red.png" in run("search", folder, "red", "--weights", tmp_path / "w.json")
+
+
+def test_a_wrong_setting(run, folder):
+    with pytest.raises(InputError, match="NAME=VALUE"):
+        run("search", folder, "red", "--set", "k")
+
+
+def test_a_failure_is_one_message_and_a_status(tmp_path):
+    command = process("search", tmp_path / "nowhere", "red", "--json")
+    out, err = command.communicate()
+    assert (command.returncode, out, len(err.splitlines())) == (1, "", 1)
+    assert "is not a folder" in err
+
+
+def test_ctrl_c_does_not_wait_for_a_model(folder):
+    command = process("search", folder, "red", FAKE_HANGS="1")
+    assert command.stderr.readline() == "hanging\n"
+    command.send_signal(signal.SIGINT)
+    assert "Traceback" not in command.communicate(timeout=60)[1]
+    assert command.returncode == 130
+
+
+def test_a_killed_eval_goes_on_to_the_same_result(folder, labelled, tmp_path):
+    killed = process("eval", labelled, folder, FAKE_HANGS="100")
+    assert killed.stderr.readline() == "hanging\n"
+    killed.kill()
+    killed.communicate()
+    trace = tmp_path / "trace.jsonl"
+    process("eval", labelled, folder, "--run", tmp_path / "resumed", "--trace", trace).communicate()
+    process("eval", labelled, folder, "--run", tmp_path / "whole", ASKRANK_HOME=str(tmp_path / "other")).communicate()
+    assert (tmp_path / "resumed").read_text() == (tmp_path / "whole").read_text()
+    assert '"cached": true' in trace.read_text().replace('":true', '": true')
+
+
+def test_help_and_import_load_nothing_heavy():
+    code = "import sys, askrank, askrank.cli; print({'torch', 'numpy', 'langgraph', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
