@@ -39,7 +39,8 @@ class AskRankCompressor(BaseDocumentCompressor):
         if not (documents := list(documents)):
             return []
         candidates = await asyncio.to_thread(self._candidates, documents)
-        options = {"first_stage": "order", "limit": self.top_n, "config": callbacks and {"callbacks": callbacks}}
+        config = {"callbacks": callbacks} if callbacks else None
+        options: dict[str, Any] = {"first_stage": "order", "limit": self.top_n, "config": config}
         ranking = await self.reranker.arerank(query, candidates.values(), **options | self.options)
         for lost in (*ranking.skipped, *ranking.failed):
             _log.warning("Document %r was not looked at: %r", lost.id, lost.reason)

@@ -109,6 +109,12 @@ def test_bad_arguments_come_back_as_advice(folder, arguments, advice):
     assert advice in message.text
 
 
+@pytest.mark.parametrize("options", [{"explian": 2}, {"prompts": {"explian": "Well?"}}])
+def test_a_wrong_option_is_refused_when_the_tool_is_made(folder, options):
+    with pytest.raises(ValueError, match="explian"):
+        search_tool(folder, fake_reranker(), **options)
+
+
 def test_a_broken_model_is_an_error_and_not_a_no(folder):
     message = call(search_tool(folder, fake_reranker(model=ColourModel(fails=COLOURS))), query="a blue wall")
     assert message.status == "error"
