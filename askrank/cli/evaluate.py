@@ -1,5 +1,7 @@
 """askrank eval"""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -49,7 +51,7 @@ def evaluate(
     for name, reranker in rerankers.items():
         cases = prepared(annotations, media, reranker, direction, sample=sample, **selection)
         trials.setdefault("first stage", trial.first_stage(cases))
-        with progress("Reranking") as advance:
+        with progress("Reranking") as advance, redirect_stdout(sys.stderr):
             trials[name] = run_sync(trial.run_trial(cases, reranker, advance, ray))
 
     if as_json:

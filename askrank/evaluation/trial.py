@@ -12,6 +12,7 @@ from askrank.evaluation.metrics import Metrics, Paired, first_right, measure, pa
 from askrank.graph.reranker import Reranker
 from askrank.library.cluster import map_on_ray, settings_of
 from askrank.library.work import map_here
+from askrank.tools.registry import ROLES
 from askrank.values.ranking import Ranking
 
 Progress: TypeAlias = Callable[[int, int], None]
@@ -76,7 +77,7 @@ async def rank_all(
     rows = [(n, replace(case, order=[], items=case.items[:k] + case.items[k:][-1:])) for n, case in enumerate(cases)]
     work = partial(_rank, options=options)
     if ray:
-        outcomes = map_on_ray(ray, await settings_of(reranker, "model", "encoder"), work, rows)
+        outcomes = map_on_ray(ray, settings_of(reranker, *ROLES), work, rows)
     else:
         outcomes = map_here(reranker, work, rows)
     rankings: dict[int, Ranking] = {}

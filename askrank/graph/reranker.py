@@ -46,6 +46,7 @@ class Reranker:
     def __init__(self, *, prompts: Overrides | None = None, trace: str | Path | None = None, **settings: Any) -> None:
         objects = {role: settings.pop(role) for role in ROLES if not isinstance(settings.get(role), str | None)}
         own = settings.pop("recipe") if isinstance(settings.get("recipe"), Recipe) else None
+        settings |= {role: f"object:{type(given).__name__}" for role, given in objects.items()}
         self.settings = Settings.load(**settings, **{"recipe": own.name} if own else {})
         if not own and self.settings.recipe not in RECIPES:
             raise InputError(f"There is no recipe {self.settings.recipe!r}. Choose from: {', '.join(RECIPES)}.")

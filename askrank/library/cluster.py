@@ -13,7 +13,6 @@ from typing import Any
 from askrank.graph.reranker import Reranker
 from askrank.library.work import IN_FLIGHT, Out, Row, Work, map_here
 from askrank.tools.loop import run_sync
-from askrank.tools.registry import BACKENDS, ROLES
 from askrank.values.errors import AskRankError, InputError, ModelError
 from askrank.values.settings import Settings, home
 
@@ -43,14 +42,12 @@ async def map_on_ray(
         thread.shutdown(wait=False)
 
 
-async def settings_of(reranker: Reranker, *roles: str) -> dict[str, Any]:
+def settings_of(reranker: Reranker, *roles: str) -> dict[str, Any]:
     """What an actor makes an equal Reranker from. The caller's own objects in `roles` are sent whole."""
-    settings = dict(reranker.settings) | {"prompts": reranker.prompts.texts}
-    for role in roles:
-        model = await reranker.models.get(role)
-        if f"{type(model).__module__}:{type(model).__name__}" not in BACKENDS[ROLES[role]].values():
-            settings[role] = model
-    return settings
+    given = reranker.models.given
+    settings = {name: value for name, value in reranker.settings if name not in given}
+    sent = {role: given[role] for role in roles if role in given}
+    return settings | sent | {"prompts": reranker.prompts.texts, "recipe": reranker.recipe}
 
 
 class _Actor:
@@ -112,7 +109,7 @@ def _connect(address: str) -> Any:
         import ray
         import ray.data
     except ImportError:
-        raise InputError("Running on a cluster needs Ray: pip install 'askrank[ray]'") from None
+        raise InputError("Running on a cluster needs Ray: pip install '.[ray]' in askrank's folder.") from None
     if ray.is_initialized():
         return ray
     host, _, port = address.rpartition(":")

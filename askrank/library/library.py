@@ -119,7 +119,7 @@ class Library:
 
     async def _scan(self, ray: str | None) -> tuple[Scan, Catalogue]:
         key = await embedding_key(await self.reranker.models.get("encoder"), self.reranker.settings)
-        each = await self._mapper(ray, "encoder")
+        each = self._mapper(ray, "encoder")
         scanner = Scanner(await asyncio.to_thread(Store, key), self._prefix, each, self._progress)
         listing = await asyncio.to_thread(self._list)
         scan = await scanner.run(listing, self.reranker.cache.forget, _CHUNK if ray is None else None)
@@ -134,17 +134,17 @@ class Library:
             return [item for item in checked if item]
 
         items, done, failed = await asyncio.to_thread(read), 0, dict[str, str]()
-        each = await self._mapper(ray, "describer", "video_describer")
+        each = self._mapper(ray, "model", "describer", "video_describer")
         async with aclosing(each(work.describe, items)) as outcomes:
             async for item, reason in outcomes:
                 failed |= {item.id: reason} if reason else {}
                 self._progress(done := done + 1, len(items))
         return tuple(Skipped(*pair) for pair in sorted(failed.items()))
 
-    async def _mapper(self, ray: str | None, *roles: str) -> Mapper:
+    def _mapper(self, ray: str | None, *roles: str) -> Mapper:
         if ray is None:
             return partial(work.map_here, self.reranker)
-        return partial(map_on_ray, ray, await settings_of(self.reranker, *roles))
+        return partial(map_on_ray, ray, settings_of(self.reranker, *roles))
 
     def _list(self) -> Listing:
         listing = walk(self.folder, self._exclude)

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from askrank.nodes.views import as_shown
 from askrank.prompts.loader import Prompts
 from askrank.tools.cache import Cache, key_of
 from askrank.tools.protocols import Card, Check, Likelihood, Reply, Request, View, Write
@@ -49,7 +50,8 @@ class Context:
     async def ask(self, role: str, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
         """A reply to each request. Only those that are not in the cache go to the model."""
         card, started = await self.card(role), time.perf_counter()
-        shown = view and (view.digest, view.times, self.settings.resolution)
+        view = view and as_shown(view, self.settings)
+        shown = view and (*view.key, self.settings.resolution)
         keys = [key_of("reply", card.name, card.revision, shown, request) for request in requests]
         kept = await asyncio.to_thread(self.cache.get_many, keys)
         replies = {key: Reply(**json.loads(value)) for key, value in zip(keys, kept, strict=True) if value}

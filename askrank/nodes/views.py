@@ -3,11 +3,12 @@
 import asyncio
 from functools import partial
 
+from askrank.media.grid import grid
 from askrank.media.read import key_times, read_frames
 from askrank.media.sources import digest
 from askrank.tools.protocols import View
 from askrank.values.candidate import Item
-from askrank.values.settings import Settings
+from askrank.values.settings import DEFAULT_MODEL, Settings
 
 
 async def view_of(item: Item, settings: Settings) -> View:
@@ -23,6 +24,14 @@ async def view_of(item: Item, settings: Settings) -> View:
         return View(item.digest or digest(item.source), times, partial(read_frames, item.source, times))
 
     return await asyncio.to_thread(choose)
+
+
+def as_shown(view: View, settings: Settings) -> View:
+    """The default model pays for each frame as for a whole picture, so it gets a video's frames in one grid."""
+    usual = settings.model == DEFAULT_MODEL and not settings.fps
+    if len(view.times) < 2 or not (usual if settings.tile_frames is None else settings.tile_frames):
+        return view
+    return View(view.digest, (), lambda side: [grid(view.read, len(view.times), side)], tiles=view.times)
 
 
 def media_of(view: View) -> str:

@@ -35,6 +35,13 @@ class View:
     """Of each frame, in seconds into the file. Empty for a picture."""
     read: Callable[[int], list[Image]]
     """Decodes upright RGB frames whose longer side is at most the one given. It blocks, and may raise MediaError."""
+    tiles: tuple[float, ...] = ()
+    """For one picture that is a grid of a video's frames, their times."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """The same for views that show the same."""
+        return (self.digest, self.times, *self.tiles)
 
 
 @dataclass(frozen=True)

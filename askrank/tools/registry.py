@@ -33,15 +33,14 @@ class Models:
     """The back end for each role. Roles that name the same model in the same place share one."""
 
     def __init__(self, settings: Settings, objects: dict[str, Any]) -> None:
-        self._settings = settings
+        self._settings, self.given = settings, objects
         self._objects = {role: _adapted(given, role, settings) for role, given in objects.items()}
-        self._own: Model | None = self._objects.get("model")
         self._made: dict[tuple[str, str, str | None], Any] = {}
         if unknown := settings.places.keys() - ROLES.keys():
             raise InputError(f"There is no role {unknown.pop()!r} to place. Choose from: {', '.join(ROLES)}.")
         for role, kind in ROLES.items():
             name = getattr(settings, role)
-            if name and name.partition(":")[0] not in BACKENDS[kind]:
+            if name and role not in objects and name.partition(":")[0] not in BACKENDS[kind]:
                 forms = ", ".join(f"{prefix}:NAME" for prefix in BACKENDS[kind])
                 raise InputError(f"The {role} {name!r} does not say where it runs. Write it as one of: {forms}.")
 
@@ -72,7 +71,7 @@ class Models:
 
     async def name(self) -> str:
         """The main model's name. Nothing is loaded for it."""
-        return self._settings.model if self._own is None else (await self._own.card()).name
+        return (await self["model"].card()).name if "model" in self.given else self._settings.model
 
     async def get(self, role: str) -> Any:
         """The same, without blocking the event loop."""

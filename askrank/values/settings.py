@@ -3,12 +3,13 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -45,7 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 PER_CALL = {
     *("k", "max_looks", "margin", "explain", "only_matches", "fusion", "weights"),
-    *("questions", "without", "frames", "fps", "timeout"),
+    *("questions", "without", "frames", "fps", "tile_frames", "timeout"),
 }
 
 
@@ -89,10 +90,19 @@ class Settings(BaseModel):
     description_tokens: PositiveInt = 80
     answer_tokens: PositiveInt = 24
 
+    # The mmi recipe
+    textual_questions: tuple[str, ...] = ()
+    visual_questions: tuple[str, ...] = ()
+    """Your own, which join the pools."""
+    temporal_balance: Annotated[float, Field(ge=0, le=1)] | None = None
+    spatial_balance: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Lambda and alpha. By default the adapter's, or a half."""
+
     # What the models are shown
     resolution: PositiveInt | None = None
     frames: PositiveInt = 4
     fps: PositiveFloat | None = None
+    tile_frames: bool | None = None
     index_frames: PositiveInt = 8
     longest_span: PositiveFloat = 30.0
     fetch_urls: bool = False

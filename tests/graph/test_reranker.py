@@ -284,3 +284,18 @@ async def test_a_stream_that_fails_says_so_and_then_raises(files):
 def test_wrong_settings_are_refused_at_once(wrong):
     with pytest.raises(InputError):
         fake_reranker(**wrong)
+
+
+@pytest.mark.parametrize(("tiled", "shown"), [(True, [(128, 96)]), (False, [(64, 48)] * 4)])
+def test_a_clip_is_shown_as_a_grid_or_as_frames(tmp_path, tiled, shown):
+    class Watcher(ColourModel):
+        async def ask(self, requests, view=None):
+            if view:
+                self.sizes = [picture.size for picture in view.read(512)]
+            return await super().ask(requests, view)
+
+    swatch("red").save(tmp_path / "a.gif", save_all=True, append_images=map(swatch, COLOURS[1:]), duration=1000)
+    model = Watcher()
+    [result] = fake_reranker(model=model, tile_frames=tiled).rerank("red", [tmp_path / "a.gif"])
+    assert (model.sizes, result.start, result.end) == (shown, 0, pytest.approx(7, abs=0.1))
+    assert "video" in result.evidence[0].question

@@ -75,7 +75,7 @@ class TransformersModel:
 
     def features_key(self, view: View) -> str:
         """Under which the cache keeps the tower's output for `view`."""
-        return key_of("features", self._name, self._vision_revision, view.digest, view.times)
+        return key_of("features", self._name, self._vision_revision, *view.key)
 
     def cool(self) -> None:
         """Drop the prefixes that are held in memory."""
