@@ -1,6 +1,7 @@
 """Find a model's files, and choose where and in which number format it runs."""
 
 import hashlib
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 
+from askrank.tools.hf.mapping import mapped_briefly
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
@@ -61,9 +63,10 @@ def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> An
 
 def network(loader: Any, name: str, settings: Settings, where: Placement) -> Any:
     """A model's weights, in place and ready for inference. transformers would make up any that the files lack."""
-    model, report = pretrained(
-        loader, name, settings, dtype=where.dtype, device_map=where.device, output_loading_info=True
-    )
+    with mapped_briefly() if where.device == "cpu" and where.dtype != torch.float32 else nullcontext():
+        model, report = pretrained(
+            loader, name, settings, dtype=where.dtype, device_map=where.device, output_loading_info=True
+        )
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"{name} has no weights for {missing[0]}, so it is the wrong kind of model for this role.")
     return model.eval().requires_grad_(False)

@@ -85,6 +85,6 @@ class TransformersScorer:
 
     @torch.inference_mode()
     def _embed(self, texts: list[str]) -> Vectors:
-        output, mask = self._run(texts, cut="do_not_truncate")
+        output, mask = self._run(texts, cut="longest_first")
         vectors: Vectors = (output.last_hidden_state * mask[..., None]).sum(1).cpu().numpy()
         return vectors

@@ -7,7 +7,7 @@ import torch
 import transformers
 from huggingface_hub import constants
 
-from askrank.tools.hf.loading import placement, revision
+from askrank.tools.hf.loading import network, placement, revision
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Check
@@ -97,6 +97,15 @@ async def test_the_revision_follows_whatever_changes_a_reply(folder):
     before = revision(folder)
     (folder / "chat_template.jinja").write_text("changed")
     assert revision(folder) != before
+
+
+def test_narrowed_weights_equal_those_that_transformers_loads(saved):
+    loader, name = transformers.AutoModelForImageTextToText, saved("smolvlm")
+    usual = transformers.modeling_utils.safe_open
+    ours = network(loader, name, Settings(), placement("cpu", "bfloat16"))
+    assert transformers.modeling_utils.safe_open is usual
+    expected = loader.from_pretrained(name, dtype=torch.bfloat16)
+    torch.testing.assert_close(ours.state_dict(), expected.state_dict(), rtol=0, atol=0)
 
 
 def test_int8_is_for_a_processor_only():
