@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from askrank.cli import cache, evaluate, fit, index, mcp, prompts, rerank, search, trace
+from askrank.cli import cache, evaluate, fit, index, mcp, prompts, rerank, search, trace, tune
 from askrank.cli.options import with_settings
 from askrank.values.errors import AskRankError
 
@@ -24,6 +24,7 @@ for _name, _command in {
     "index": index.index,
     "eval": evaluate.evaluate,
     "fit": fit.fit,
+    "tune": tune.tune,
     "mcp": mcp.mcp,
 }.items():
     app.command(_name)(with_settings(_command))

@@ -7,7 +7,10 @@ from typing import TypeAlias
 from askrank.nodes.answer import LIKELIHOOD, PRIOR, Looker, verify
 from askrank.nodes.context import Context
 from askrank.nodes.describe import describe_and_answer
-from askrank.nodes.drop_uncertain import WEAKEST, WHOLE
+from askrank.nodes.drop_uncertain import PHRASES, WEAKEST, WHOLE
+from askrank.nodes.mmi import signals as mmi
+from askrank.nodes.mmi.pools import choose_questions
+from askrank.nodes.mmi.skeletons import INDUCTION, induce
 from askrank.nodes.score_text import TEXT, score_text
 from askrank.nodes.write_open_questions import write_open_questions
 from askrank.nodes.write_questions import write_questions
@@ -30,14 +33,14 @@ class Recipe:
     """What the `without` setting can leave out."""
 
 
-VERDICT = {WHOLE: 1.0, WEAKEST: 0.0, BIAS: 0.0}
+VERDICT = {WHOLE: 1.0, PHRASES: 0.0, WEAKEST: 0.0, BIAS: 0.0}
 
 VERIFY = Recipe(
     "verify",
     write_questions,
     verify,
     signals=(),
-    cautious=Weights({FIRST_STAGE: 1.5, LIKELIHOOD: 0.2, PRIOR: -0.2, WHOLE: 0.2}, VERDICT),
+    cautious=Weights({FIRST_STAGE: 1.5, LIKELIHOOD: 0.2, PRIOR: -0.2, WHOLE: 0.2, PHRASES: 0.0}, VERDICT),
     parts=("phrases", LIKELIHOOD),
 )
 
@@ -50,4 +53,17 @@ VISA = Recipe(
     parts=("phrases", "description", "answers"),
 )
 
-RECIPES = {recipe.name: recipe for recipe in (VERIFY, VISA)}
+MMI = Recipe(
+    "mmi",
+    choose_questions,
+    induce,
+    signals=(mmi.compare_skeletons, mmi.attend_in_time, mmi.attend_in_space),
+    cautious=Weights(
+        {FIRST_STAGE: 1.5, WHOLE: 0.1, INDUCTION: 0.1, mmi.SKELETON: 1.0, mmi.TERMS: 0.2}
+        | {mmi.TEMPORAL: 0.05, mmi.SPATIAL: 0.02},
+        VERDICT,
+    ),
+    parts=("textual", "visual", "clustering", INDUCTION, mmi.TEMPORAL, mmi.SPATIAL, "matrices"),
+)
+
+RECIPES = {recipe.name: recipe for recipe in (VERIFY, VISA, MMI)}

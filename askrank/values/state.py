@@ -29,6 +29,8 @@ class Reading:
     """Words that a picture cannot settle."""
     readable: bool = True
     """Whether it is in a language that the models read."""
+    skeleton: tuple[Evidence, ...] = ()
+    """The `mmi` recipe's answers about it."""
 
 
 @dataclass(frozen=True)

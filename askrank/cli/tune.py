@@ -1,0 +1,46 @@
+"""askrank tune"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from askrank.cli import options
+
+
+def tune(
+    annotations: Path,
+    media: Path,
+    *,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The adapter's folder. By default, in askrank's.")] = None,
+    epochs: Annotated[int, Option(min=1, help="Passes over the examples.")] = 2,
+    negatives: Annotated[int, Option(min=1, help="Hard negatives for each example.")] = 2,
+    rate: Annotated[float, Option(help="The highest learning rate.")] = 5e-4,
+    held_out: Annotated[float, Option(help="The share of labelled files that is kept for validation.")] = 0.25,
+    split: options.Split = None,
+    paragraphs: options.Paragraphs = None,
+    topics: options.Topics = None,
+    first_stage: options.Scores = None,
+    sample: options.Sample = None,
+    as_json: options.Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Tune the model to your labelled photos or clips. The same command again resumes."""
+    from askrank import Reranker
+    from askrank.cli.evaluate import prepared
+    from askrank.cli.output import print_json, progress, say
+    from askrank.evaluation import tuning
+    from askrank.tools.loop import run_sync
+
+    make = partial(Reranker, **settings)
+    tuning.check_tunable(make().settings)
+    selection = {"split": split, "paragraphs": paragraphs, "topics": topics, "first_stage": first_stage}
+    cases = prepared(annotations, media, make(), "text-to-media", sample=sample, **selection)
+    course = tuning.Course(epochs, negatives, rate, held_out)
+    tuned = run_sync(tuning.tune(cases, make, course, out, progress))
+    if as_json:
+        print_json(tuned.as_dict())
+    else:
+        for line in tuned.as_lines():
+            say(line)

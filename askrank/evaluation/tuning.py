@@ -1,0 +1,177 @@
+"""Tune the vision-language model to a collection, and check the adapter on items that it did not train on."""
+
+import asyncio
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any, TypeAlias
+
+from filelock import FileLock, Timeout
+
+from askrank.evaluation.cases import Cases
+from askrank.evaluation.trial import Progress, Trial, run_trial
+from askrank.evaluation.tuning_examples import Example, Lesson, fit_balances, lesson_of, split
+from askrank.graph.reranker import Reranker
+from askrank.nodes.views import as_shown, view_of
+from askrank.tools import worker
+from askrank.tools.cache import key_of
+from askrank.tools.extras import import_extra
+from askrank.tools.hf.adapter import MANIFEST, VERSION, Adapter, model_id, read_adapter, save_adapter
+from askrank.values.errors import InputError, MediaError, StoreError
+from askrank.values.settings import Settings, home
+
+Stages: TypeAlias = Callable[[str], AbstractContextManager[Progress]]
+
+_SAVED_EVERY = 5
+_WARM_UP = 5
+
+
+@dataclass(frozen=True)
+class Course:
+    epochs: int = 2
+    negatives: int = 2
+    rate: float = 5e-4
+    held_out: float = 0.25
+    """The share of the labelled files."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    folder: Path
+    adapter: Adapter
+    before: Trial
+    after: Trial
+    """Both on the held-out items' queries."""
+
+    @property
+    def recommended(self) -> bool:
+        return self.after.metrics.recall_1 > self.before.metrics.recall_1
+
+    def as_dict(self) -> dict[str, Any]:
+        losses = self.adapter.losses
+        part = max(len(losses) // 5, 1)
+        return {
+            "adapter": str(self.folder),
+            "recommended": self.recommended,
+            "steps": len(losses),
+            "loss": {"first": fmean(losses[:part]), "last": fmean(losses[-part:])},
+            "balances": asdict(self.adapter.balances),
+            "held_out_queries": len(self.after.orders),
+            "before": asdict(self.before.metrics),
+            "after": asdict(self.after.metrics),
+            "paired": asdict(self.after.against(self.before)),
+        }
+
+    def as_lines(self) -> list[str]:
+        loss, test, balances = self.as_dict()["loss"], self.after.against(self.before), self.adapter.balances
+        noise = ", which is within noise" if test.p >= 0.05 else ""
+        return [
+            f"In {len(self.adapter.losses)} steps the loss went from {loss['first']:.2f} to {loss['last']:.2f}. "
+            f"Lambda is {balances.temporal} and alpha is {balances.spatial}.",
+            f"R@1 on {len(self.after.orders)} held-out queries: {self.before.metrics.recall_1:.1%} before, "
+            f"{self.after.metrics.recall_1:.1%} after. Won {test.won}, lost {test.lost}, p = {test.p:.2f}{noise}.",
+            f"The adapter wins. Use it with --adapter {self.folder}"
+            if self.recommended
+            else f"The adapter does not win, so it is not recommended. It is in {self.folder}",
+        ]
+
+
+def check_tunable(settings: Settings) -> None:
+    """Refuse what cannot work before any file is indexed."""
+    if not settings.model.startswith("hf:"):
+        raise InputError(f"{settings.model} runs on a server, and cannot be tuned from here. Choose an hf: model.")
+    if settings.adapter:
+        raise InputError("Tuning starts from the model's own weights. Leave out the adapter; --out names the new one.")
+    import_extra("peft", "tune", "Tuning")
+
+
+async def tune(
+    cases: Cases,
+    make: Callable[..., Reranker],
+    course: Course,
+    folder: Path | None = None,
+    stage: Stages = lambda _: nullcontext(lambda done, total: None),
+) -> Tuned:
+    """`make()` gives the reranker, and `make(adapter=folder)` the tuned one. The same call again resumes."""
+    if not 0 < course.held_out < 1 or not 0 < course.rate < 1 or min(course.epochs, course.negatives) < 1:
+        raise InputError("The rate and the held-out share must lie between 0 and 1, and the counts be 1 or more.")
+    reranker = make()
+    check_tunable(reranker.settings)
+    examples, held = split(cases, course.held_out, course.negatives)
+    run = await _name_of_run(examples, course, reranker)
+    folder = folder or home() / "adapters" / run
+    with _claimed(folder, run) as unfinished:
+        if not (folder / MANIFEST).exists():
+            with stage("Reading the examples") as progress:
+                lessons = await _lessons(examples, reranker, progress)
+            with stage("Training") as progress:
+                save_adapter(folder, *await _train(lessons, reranker, course, run, unfinished, progress))
+        unfinished.unlink(missing_ok=True)
+    with stage("Validating the model") as progress:
+        before = await run_trial(held, reranker, progress)
+    del reranker  # its weights make room for the tuned ones
+    with stage("Validating the adapter") as progress:
+        after = await run_trial(held, make(adapter=folder), progress)
+    return Tuned(folder, read_adapter(folder), before, after)
+
+
+async def _name_of_run(examples: Sequence[Example], course: Course, reranker: Reranker) -> str:
+    """From everything that the adapter depends on."""
+    cards = [await reranker.context.card(role) for role in ("model", "encoder", "detector")]
+    settings, queries = reranker.settings, [example.query for example in examples]
+    shown = [as_shown(await view_of(item, settings), settings).key for example in examples for item in example.items]
+    return key_of(VERSION, course, cards, reranker.prompts.texts, settings.answer_tokens, queries, shown)[:12]
+
+
+@contextmanager
+def _claimed(folder: Path, run: str) -> Iterator[Path]:
+    """Hold the folder, and give the file for this run's progress."""
+    try:
+        with FileLock(home() / f"tune-{key_of(str(folder.resolve()))[:12]}.lock", blocking=False):
+            if (folder / MANIFEST).exists() and read_adapter(folder).run != run:
+                raise InputError(f"{folder} holds an adapter from other examples or options. Choose another folder.")
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            yield folder / f"unfinished-{run}.safetensors"
+    except Timeout:
+        raise StoreError(f"Another askrank is training in {folder}. Wait for it, or choose another folder.") from None
+
+
+async def _lessons(examples: Sequence[Example], reranker: Reranker, progress: Progress) -> list[Lesson]:
+    lessons = []
+    for example in examples:
+        try:
+            lessons.append(await lesson_of(example, reranker.context.for_step({"without": []})))
+        except MediaError as error:
+            names = ", ".join(item.id for item in example.items)
+            raise InputError(f"One of {names} cannot be read any more: {error}. Run the same command again.") from None
+        progress(len(lessons), len(examples))
+    return lessons
+
+
+async def _train(
+    lessons: list[Lesson], reranker: Reranker, course: Course, run: str, unfinished: Path, progress: Progress
+) -> tuple[Adapter, bytes]:
+    from askrank.tools.hf.training import Contender, Trainer
+
+    name, balances = reranker.settings.model.removeprefix("hf:"), fit_balances(lessons)
+    trainer = await worker.alone(lambda: Trainer(name, reranker.settings))
+    if await asyncio.to_thread(unfinished.exists):
+        await worker.alone(lambda: trainer.resume(unfinished))
+    order = [lesson for epoch in range(course.epochs) for lesson in random.Random(epoch).sample(lessons, len(lessons))]
+    for step in range(len(trainer.losses), len(order)):
+        progress(step, len(order))
+        lesson = order[step]
+        # The features are those that searches use, and have probably cached already.
+        openings = [await reranker.models["model"].open(as_shown(view, reranker.settings)) for view in lesson.views]
+        rows = zip(openings, lesson.asked, lesson.leads(balances), strict=True)
+        contenders = [Contender(opening, *asked, lead) for opening, asked, lead in rows]
+        rate = course.rate * min((step + 1) / _WARM_UP, 1 - step / len(order))
+        await worker.alone(partial(trainer.step, contenders, lesson.terms, rate))
+        if (step + 1) % _SAVED_EVERY == 0:
+            await worker.alone(lambda: trainer.save(unfinished))
+    progress(len(order), len(order))
+    return Adapter(model_id(name), run, balances, tuple(trainer.losses)), await worker.alone(trainer.factors)

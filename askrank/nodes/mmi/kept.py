@@ -1,0 +1,112 @@
+"""Embeddings and detections, each made once. Those of a file are kept under its digest, and go when it does."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import astuple, replace
+from weakref import WeakValueDictionary
+
+import safetensors.numpy
+from PIL.Image import Image
+
+from askrank.nodes.context import Context
+from askrank.nodes.first_stage import embed_queries
+from askrank.nodes.views import view_of
+from askrank.tools.cache import key_of
+from askrank.tools.protocols import Vectors, View
+from askrank.values.candidate import Item
+from askrank.values.ranking import Region
+
+_DETECTED_FRAMES = 2
+_REGIONS_A_FRAME = 3
+_DETECTED_SIDE = 640
+
+_turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+
+
+def in_turn(key: object) -> asyncio.Lock:
+    """Looks that want the same thing at once take turns, so that all but the first find it in the cache."""
+    return _turns.setdefault((asyncio.get_running_loop(), key), asyncio.Lock())
+
+
+async def query_vector(text: str, context: Context) -> Vectors:
+    """The encoder's, scaled to give logits."""
+    vector: Vectors = (await _vectors("encoder", ("query", text), "", lambda: embed_queries([text], context), context))[
+        0
+    ]
+    return vector
+
+
+async def sentence_vectors(texts: Sequence[str], context: Context, digest: str = "") -> Vectors:
+    embedder = await context.models.get("embedder")
+    return await _vectors("embedder", ("sentences", *texts), digest, lambda: embedder.embed_texts(texts), context)
+
+
+async def frame_vectors(item: Item, context: Context) -> Vectors:
+    """A row for each of the encoder's key frames, which are more than the vision model is shown."""
+    settings = context.settings
+    view = await view_of(item, settings.model_copy(update={"frames": settings.index_frames, "fps": None}))
+
+    async def embed() -> Vectors:
+        encoder = context.models.encoder
+        return await encoder.embed_pictures(await asyncio.to_thread(view.read, 2 * await encoder.side()))
+
+    return await _vectors("encoder", ("frames", view.times), view.digest, embed, context)
+
+
+async def detections(view: View, context: Context) -> list[Region]:
+    """The surest objects in a few of the frames. A region's weight is the detector's confidence."""
+
+    async def detect() -> bytes:
+        frames = await _detected_frames(view)
+        found = await context.models["detector"].detect(list(frames.values()))
+        regions = [
+            replace(region, time=time)
+            for time, own in zip(frames, found, strict=True)
+            for region in sorted(own, key=lambda region: -region.weight)[:_REGIONS_A_FRAME]
+        ]
+        return json.dumps([astuple(region) for region in regions]).encode()
+
+    kept = await _kept("detector", ("detections", view.times), view.digest, detect, context)
+    return [Region(label, tuple(box), weight, time) for label, box, weight, time in json.loads(kept)]
+
+
+async def region_vectors(regions: list[Region], view: View, context: Context) -> Vectors:
+    """The encoder's embedding of each region's pixels."""
+
+    async def embed() -> Vectors:
+        frames = await _detected_frames(view)
+        return await context.models.encoder.embed_pictures([_crop(frames[r.time], r) for r in regions])
+
+    return await _vectors("encoder", ("regions", regions), view.digest, embed, context)
+
+
+async def _detected_frames(view: View) -> dict[float | None, Image]:
+    frames = await asyncio.to_thread(view.read, _DETECTED_SIDE)
+    places = [int((i + 0.5) * len(frames) / _DETECTED_FRAMES) for i in range(_DETECTED_FRAMES)]
+    return {view.times[place] if view.times else None: frames[place] for place in places}
+
+
+def _crop(frame: Image, region: Region) -> Image:
+    left, top, right, bottom = (round(edge * side) for edge, side in zip(region.box, frame.size * 2, strict=True))
+    # A processor takes a side of one or three pixels for the colour axis.
+    return frame.crop((left, top, max(right, left + 4), max(bottom, top + 4)))
+
+
+async def _vectors(
+    role: str, what: object, digest: str, embed: Callable[[], Awaitable[Vectors]], context: Context
+) -> Vectors:
+    async def make() -> bytes:
+        return safetensors.numpy.save({"vectors": await embed()})
+
+    return safetensors.numpy.load(await _kept(role, what, digest, make, context))["vectors"]
+
+
+async def _kept(role: str, what: object, digest: str, make: Callable[[], Awaitable[bytes]], context: Context) -> bytes:
+    card = await context.card(role)
+    key = key_of("mmi", card.name, card.revision, digest, what)
+    async with in_turn(key):
+        if (value := await asyncio.to_thread(context.cache.get, key)) is None:
+            value = await make()
+            await asyncio.to_thread(context.cache.put, key, value, digest)
+    return value
