@@ -107,6 +107,12 @@ def plain_calls(args):
     return timed(args, args.rival_queries, lambda query: max(top[query], key=partial(score, query)))
 
 
+def forget_pictures(model, query=None):
+    """The prompts' fixed starts stay, as they do in any warm process."""
+    for key in [key for key in model._hot if isinstance(key, str)]:
+        del model._hot[key]
+
+
 def search(args, *, cached, every=False):
     from askrank import Library, Reranker
     from askrank.nodes.fusion import count_contenders
@@ -124,8 +130,7 @@ def search(args, *, cached, every=False):
         """No reply is cached and no picture's keys and values are in memory, whether or not its features are kept."""
         reranker.cache.clear()
         for again in (cached, False):
-            for key in [key for key in model._hot if isinstance(key, str)]:
-                del model._hot[key]
+            forget_pictures(model)
             items = run_sync(library.afirst_stage(query, 20)) if again else []
             for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
                 run_sync(model.open(run_sync(view_of(item, reranker.settings))))
@@ -139,7 +144,7 @@ def rerank(args):
 
     reranker, top = Reranker(cache_gigabytes=0), top_twenty(args)
     reranker.rerank(WARM_UP, next(iter(top.values()))[-1:])
-    forget = lambda query: reranker.models["model"]._hot.clear()  # noqa: E731
+    forget = partial(forget_pictures, reranker.models["model"])
     return timed(args, max(args.queries // 3, 1), lambda query: reranker.rerank(query, top[query])[0].id, forget)
 
 

@@ -30,6 +30,7 @@ def evaluate(
     first_stage: options.Scores = None,
     sample: options.Sample = None,
     run: Annotated[Path | None, Option(metavar="FILE", help="Write the reranked order as a TREC run.")] = None,
+    until: Annotated[str | None, Option(metavar="STEP", help="Stop after this step, to fill the cache.")] = None,
     ray: options.Ray = None,
     as_json: options.Json = False,
     report: options.Report = None,
@@ -52,6 +53,8 @@ def evaluate(
         cases = prepared(annotations, media, reranker, direction, sample=sample, **selection)
         trials.setdefault("first stage", trial.first_stage(cases))
         with progress("Reranking") as advance, redirect_stdout(sys.stderr):
+            if until:
+                return run_sync(trial.run_until(until, cases, reranker, advance))
             trials[name] = run_sync(trial.run_trial(cases, reranker, advance, ray))
 
     if as_json:

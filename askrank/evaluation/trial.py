@@ -13,7 +13,9 @@ from askrank.graph.reranker import Reranker
 from askrank.library.cluster import map_on_ray, settings_of
 from askrank.library.work import map_here
 from askrank.tools.registry import ROLES
+from askrank.values.errors import InputError
 from askrank.values.ranking import Ranking
+from askrank.values.state import Input
 
 Progress: TypeAlias = Callable[[int, int], None]
 
@@ -64,6 +66,20 @@ async def run_trial(
         head = [id for id in kept if id in handed]
         orders.append(head if reranker.settings.only_matches else head + case.order[reranker.settings.k :])
     return Trial(cases, orders, rankings, time.perf_counter() - started)
+
+
+async def run_until(step: str, cases: Cases, reranker: Reranker, progress: Progress) -> None:
+    """Run each query as far as `step`, only to fill the cache. Later steps' models are not loaded."""
+    graph, done = reranker.build_graph(), 0
+    if step not in graph.nodes:
+        raise InputError(f"There is no step {step!r}. The steps are: {', '.join(list(graph.nodes)[1:])}.")
+
+    async def run(_: Reranker, case: Case) -> None:
+        given: Input = {"query": case.labelled.query, "candidates": case.items, "first_stage": case.first_stage}
+        await graph.ainvoke(given, interrupt_after=[step])
+
+    async for _ in map_here(reranker, run, cases.cases):
+        progress(done := done + 1, len(cases.cases))
 
 
 async def rank_all(

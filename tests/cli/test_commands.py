@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from askrank.cli import app
 from askrank.tools.registry import BACKENDS
+from askrank.trace.record import read_trace
 from askrank.values.errors import InputError
 from tests.fakes import COLOURS, swatches
 
@@ -112,6 +113,14 @@ def test_eval_compares_two_sets_of_prompts_and_lists_what_changed(run, folder, l
     assert json.loads(run(*words, "--json"))["reranked"]["recall_1"] == 1
 
 
+def test_eval_can_run_a_stage_at_a_time(run, folder, labelled, tmp_path):
+    run("eval", labelled, folder, "--until", "write_questions")
+    run("eval", labelled, folder, "--trace", tmp_path / "trace.jsonl")
+    steps = [step for one in read_trace(tmp_path / "trace.jsonl") for step in one.steps]
+    cached = {(step.node, call.cached) for step in steps for call in step.calls}
+    assert cached == {("extract_phrases", True), ("answer", False)}
+
+
 def test_eval_in_reverse(run, folder, labelled):
     found = json.loads(run("eval", labelled, folder, "--direction", "image-to-text", "--json"))
     assert (found["queries"], found["candidates"], found["reranked"]["recall_1"]) == (7, 28, 1)
@@ -152,7 +161,7 @@ def test_a_killed_eval_goes_on_to_the_same_result(folder, labelled, tmp_path):
     process("eval", labelled, folder, "--run", tmp_path / "resumed", "--trace", trace).communicate()
     process("eval", labelled, folder, "--run", tmp_path / "whole", ASKRANK_HOME=str(tmp_path / "other")).communicate()
     assert (tmp_path / "resumed").read_text() == (tmp_path / "whole").read_text()
-    assert '"cached": true' in trace.read_text().replace('":true', '": true')
+    assert any(call.cached for one in read_trace(trace) for step in one.steps for call in step.calls)
 
 
 def test_help_and_import_load_nothing_heavy():

@@ -1,5 +1,6 @@
 """A CLIP-like encoder through transformers."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -36,7 +37,7 @@ class TransformersEncoder:
         return int(getattr(self._config.vision_config, "image_size", 384))
 
     async def scale(self) -> float:
-        self._scale = self._scale or await worker.alone(lambda: float(self._network.logit_scale.float().exp()))
+        self._scale = self._scale or await worker.alone(lambda: math.exp(self._network.logit_scale.item()))
         return self._scale
 
     async def embed_pictures(self, pictures: Sequence[Image]) -> Vectors:
