@@ -10,6 +10,8 @@ from transformers import AttentionInterface
 PACKED = "askrank_packed"
 TOWER = "askrank_tower"
 
+_KEY_STEP = 32
+
 
 @dataclass
 class Memory:
@@ -22,24 +24,44 @@ class Memory:
 class Segment:
     """A run of tokens that attends to one memory and to itself, and is then added to a memory."""
 
+    size: int
     mask: Tensor
-    """New tokens by all tokens: 0 where attention is allowed, and minus infinity elsewhere."""
+    """New tokens by all tokens, both rounded up: 0 where attention is allowed, and minus infinity elsewhere."""
     reads: Memory
     writes: Memory
+
+    @classmethod
+    def of(cls, visible: Tensor, reads: Memory, writes: Memory, like: Tensor) -> "Segment":
+        size, seen = visible.shape
+        mask = torch.zeros(rounded_up(size), seen + -seen % _KEY_STEP, dtype=like.dtype)
+        mask[:, seen:] = -torch.inf
+        mask[:size, :seen].masked_fill_(~visible, -torch.inf)
+        return cls(size, mask.to(like.device), reads, writes)
+
+
+def rounded_up(count: int) -> int:
+    """One of a few sizes. On a CPU, each new shape of a product costs milliseconds and a megabyte to compile."""
+    return count if count <= 2 else count + -count % (4 if count <= 32 else 8 if count <= 128 else 32)
 
 
 def _packed(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _: Any, *, scaling: float, **extra: Any
 ) -> tuple[Tensor, None]:
+    """Tokens after the last segment are padding, and get zeros."""
     layer: Any = module.layer_idx
-    segments: list[Segment] = extra["segments"]
-    sizes = [len(segment.mask) for segment in segments]
-    outputs = []
-    for segment, q, k, v in zip(segments, *(x[0].split(sizes, 1) for x in (query * scaling, key, value)), strict=True):
-        past_k, past_v = segment.reads.layers.get(layer) or (k[:, :0], v[:, :0])
-        k, v = segment.writes.layers[layer] = torch.cat([past_k, k], 1), torch.cat([past_v, v], 1)
-        outputs.append(_attend(q, k, v, segment.mask).transpose(0, 1))
-    return torch.cat(outputs)[None], None
+    queries = nn.functional.pad(query[0] * scaling, (0, 0, 0, _KEY_STEP))
+    zeros = key.new_zeros(key.shape[1], _KEY_STEP, key.shape[3])
+    output, start = torch.zeros_like(query[0].transpose(0, 1), memory_format=torch.contiguous_format), 0
+    for segment in extra["segments"]:
+        own, (rows, columns) = slice(start, start + segment.size), segment.mask.shape
+        past = segment.reads.layers.get(layer) or (zeros[:, :0], zeros[:, :0])
+        seen = past[0].shape[1] + segment.size
+        k = torch.cat([past[0], key[0, :, own], zeros[:, : columns - seen]], 1)
+        v = torch.cat([past[1], value[0, :, own], zeros[:, : columns - seen]], 1)
+        segment.writes.layers[layer] = k[:, :seen], v[:, :seen]
+        output[own] = _attend(queries[:, start : start + rows], k, v, segment.mask)[:, : segment.size].transpose(0, 1)
+        start = own.stop
+    return output[None], None
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:

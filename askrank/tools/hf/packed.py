@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from askrank.tools.hf.attention import PACKED, Memory, Segment
+from askrank.tools.hf.attention import PACKED, Memory, Segment, rounded_up
 from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.hf.int8 import Int8Linear, quantise_text
 from askrank.tools.hf.readers import Reader, read_check, read_likelihood, read_text
@@ -87,25 +88,27 @@ class Packed:
         if not trees:
             return
         # A prefix is a segment of its own, so its keys come out the same whichever questions first met it.
+        segment = partial(Segment.of, like=self._embedded([0]))
         segments = [
-            Segment(self._mask(torch.ones(len(p.embeddings), len(p.embeddings), dtype=torch.bool).tril()), Memory(), m)
-            for p, m in prefixes.items()
+            segment(torch.ones(len(p.embeddings), len(p.embeddings), dtype=torch.bool).tril(), Memory(), memory)
+            for p, memory in prefixes.items()
         ]
         positions = [prefix.positions.expand(self._axes, -1) for prefix in prefixes]
         for tree in trees:
             start = (tree.prefix.memory or prefixes[tree.prefix]) if tree.prefix else Memory()
-            segments.append(Segment(self._mask(tree.visible()), tree.memory if tree.hidden else start, tree.memory))
+            segments.append(segment(tree.visible(), tree.memory if tree.hidden else start, tree.memory))
             first = int(tree.prefix.positions.max()) + 1 if tree.prefix else 0
             positions.append((torch.tensor(tree.depths[len(tree.hidden) :]) + first).expand(self._axes, -1))
-        words = self._embedded([token for tree in trees for token in tree.tokens[len(tree.hidden) :]])
-        position_ids = torch.cat(positions, 1).to(words.device)
+        padding = rounded_up(size := sum(segment.size for segment in segments)) - size
+        words = self._embedded([token for tree in trees for token in tree.tokens[len(tree.hidden) :]] + [0] * padding)
+        position_ids = torch.nn.functional.pad(torch.cat(positions, 1), (0, padding)).to(words.device)
         hidden = self.decoder(
             inputs_embeds=torch.cat([*(prefix.embeddings.to(words) for prefix in prefixes), words])[None],
             position_ids=position_ids[:, None] if self._axes > 1 else position_ids,
             use_cache=False,
             segments=segments,
             **_deepstack(list(prefixes), len(words)),
-        ).last_hidden_state[0, -len(words) :]
+        ).last_hidden_state[0, -len(words) : size]
         for prefix, memory in prefixes.items():
             prefix.memory = memory
         for tree, rows in zip(trees, hidden.split([len(t.tokens) - len(t.hidden) for t in trees]), strict=True):
@@ -113,9 +116,9 @@ class Packed:
 
     def logits(self, rows: list[Tensor]) -> Tensor:
         """The output head, at these rows only."""
-        hidden = torch.stack(rows)
+        hidden = torch.stack(rows + rows[:1] * (rounded_up(len(rows)) - len(rows)))
         logits: Tensor = self._head(hidden, torch.float32) if isinstance(self._head, Int8Linear) else self._head(hidden)
-        return logits.float()
+        return logits[: len(rows)].float()
 
     def reader(self, tree: Tree, opening: Opening, request: Request) -> tuple[Tree, Reader]:
         """What `read` takes for one request."""
@@ -148,10 +151,6 @@ class Packed:
     def _embedded(self, ids: Sequence[int]) -> Tensor:
         embeddings: Tensor = self._embed(torch.tensor(ids, device=self._device))
         return embeddings
-
-    def _mask(self, visible: Tensor) -> Tensor:
-        mask = torch.zeros(visible.shape, dtype=self._embed.weight.dtype)
-        return mask.masked_fill_(~visible, -torch.inf).to(self._device)
 
 
 def _deepstack(prefixes: list[Prefix], words: int) -> dict[str, Any]:
