@@ -34,7 +34,7 @@ async def main(args):
     cases = await prepare(args.annotations, Library(args.media), Selection(sample=args.sample))
     rows = {name: ROWS[name] for name in args.rows}
     if args.ollama:
-        rows["verify through Ollama"] = {"model": f"ollama:{args.ollama}", "max_looks": 3}
+        rows["verify through Ollama"] = {"model": f"ollama:{args.ollama}"}
     before = first_stage(cases)
     print(f"{len(cases.cases)} queries; the first stage's R@1 is {100 * before.metrics.recall_1:.1f}")
     print("| Row | As shipped | Won, lost | Fitted | Weights | Looks | Tokens written | Seconds |")

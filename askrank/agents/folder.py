@@ -29,10 +29,7 @@ def library_of(folder: Folder, reranker: Reranker | None, *, confined: bool = Fa
     """A library that was handed in is never changed: if it will not do, it gets a twin on the same index."""
     if not isinstance(folder, Library):
         return Library(folder, reranker, follow_links=not confined)
-    reranker, follow = reranker or folder.reranker, folder._follow_links and not confined
-    if reranker is folder.reranker and follow == folder._follow_links:
-        return folder
-    return Library(folder.folder, reranker, exclude=folder._exclude, follow_links=follow, progress=folder._progress)
+    return folder.twin(reranker or folder.reranker, confined=confined)
 
 
 class FolderSearch:

@@ -63,6 +63,13 @@ class Library:
         """The ids of the files in the index, as of the last scan."""
         return self._catalogue.entries.keys() if self._catalogue else ()
 
+    def twin(self, reranker: Reranker, *, confined: bool) -> "Library":
+        """This library, or one on the same index, that has `reranker` and, if `confined`, follows no link out."""
+        follow = self._follow_links and not confined
+        if reranker is self.reranker and follow == self._follow_links:
+            return self
+        return Library(self.folder, reranker, exclude=self._exclude, follow_links=follow, progress=self._progress)
+
     async def ascan(self, *, describe: bool = False, ray: str | None = None) -> Scan:
         """Index what is new. `describe` also has each item described ahead of time; `ray` is a cluster's address."""
         return await on_own_loop(self._scan_in_turn(describe, ray))

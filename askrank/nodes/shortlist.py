@@ -23,7 +23,7 @@ _ITEM = TypeAdapter(Item)
 
 async def shortlist(state: State, context: Context) -> Update:
     """Order the candidates, and decide how many are contenders and how many are looked at."""
-    settings, items = context.settings, _items(state.candidates)
+    settings, items = context.settings, await asyncio.to_thread(_items, state.candidates)
     if not any(item.text is not None for item in items):
         read(state.query)
     kind, skipped = kind_of(items, state.first_stage), list[Skipped]()
@@ -39,7 +39,7 @@ async def shortlist(state: State, context: Context) -> Update:
 
     media = "video" if video else "picture"
     setup = await _setup(kind, media, items, context)
-    weights = context.weights.find(setup, settings)
+    weights = await asyncio.to_thread(context.weights.find, setup, settings)
     contenders = count_contenders([item.score or 0.0 for item in items], weights, settings)
     looks = max(contenders if contenders > 1 else 0, _explained(state.options.get("limit"), settings))
     plan = Plan(setup, contenders, min(looks, len(items)), weights, state.options)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from askrank.tools.extras import import_extra, loading, one_device
+from askrank.tools.pooling import model_file, model_json, pooling_of
 from askrank.tools.protocols import Card
 from askrank.tools.special_tokens import plain_words
 from askrank.tools.windows import embed_whole
@@ -22,11 +23,6 @@ Score: TypeAlias = Callable[[str, list[str]], Sequence[float]]
 _BATCH = 4
 _LEAST_TEXT_TOKENS = 32
 _INSTRUCTION_TOKENS = 64
-_POOLINGS = {
-    "cls": "pooling_mode_cls_token",
-    "mean": "pooling_mode_mean_tokens",
-    "lasttoken": "pooling_mode_lasttoken",
-}
 
 
 class FlagScorer:
@@ -54,7 +50,7 @@ class FlagScorer:
 
     @cached_property
     def _config(self) -> Path:
-        if found := self._file("config.json"):
+        if found := model_file(self._name, "config.json"):
             return found
         raise ModelError(f"{self._label} has no config.json. Name a model's ID or its folder.")
 
@@ -85,7 +81,7 @@ class FlagScorer:
                 if reranker.model.config.num_labels != 1:
                     raise ModelError(f"{self._label} sorts texts into classes and gives no score. Choose a reranker.")
                 return partial(self._score_pairs, reranker, longest)
-            if architecture.endswith("ForCausalLM") and not self._json("1_Pooling/config.json"):
+            if architecture.endswith("ForCausalLM") and not model_json(self._name, "1_Pooling/config.json"):
                 return partial(self._score_pairs, self._open(flag.FlagLLMReranker), longest - _INSTRUCTION_TOKENS)
             return self._embedder(flag, longest)
 
@@ -103,18 +99,11 @@ class FlagScorer:
         return scores
 
     def _embedder(self, flag: Any, longest: int) -> Score:
-        pooling = self._json("1_Pooling/config.json")
-        modes = [mode for mode, key in _POOLINGS.items() if pooling.get(key) or pooling.get("pooling_mode") == mode]
-        projected = any(module["type"].endswith("Dense") for module in self._json("modules.json"))
-        if len(modes) != 1 or projected:
-            raise ModelError(
-                f"{self._label} is no reranker, and its files do not describe an embedder that FlagEmbedding can run: "
-                "one with CLS, mean or last-token pooling and no further layer. Choose another scorer."
-            )
-        last = modes == ["lasttoken"]
-        model = self._open(flag.FlagLLMModel) if last else self._open(flag.FlagModel, pooling_method=modes[0])
-        longest = self._json("sentence_bert_config.json").get("max_seq_length") or longest
-        prompts = self._json("config_sentence_transformers.json").get("prompts") or {}
+        pooling = pooling_of(self._name)
+        last = pooling == "lasttoken"
+        model = self._open(flag.FlagLLMModel) if last else self._open(flag.FlagModel, pooling_method=pooling)
+        longest = model_json(self._name, "sentence_bert_config.json").get("max_seq_length") or longest
+        prompts = model_json(self._name, "config_sentence_transformers.json").get("prompts") or {}
         before_query = prompts.get("query") or ""
         before_text = prompts.get("document") or prompts.get("passage") or ""
 
@@ -146,13 +135,3 @@ class FlagScorer:
         # It has no switch for its progress bars, which would land in the middle of the results.
         vars(sys.modules[kind.__module__]).update(tqdm=lambda steps, **_: steps, trange=lambda *span, **_: range(*span))
         return opened
-
-    def _json(self, name: str) -> Any:
-        return json.loads(read_text(path)) if (path := self._file(name)) else {}
-
-    def _file(self, name: str) -> Path | None:
-        from transformers.utils import cached_file
-
-        with loading(self._label):
-            found = cached_file(self._name, name, _raise_exceptions_for_missing_entries=False)
-        return Path(found) if found else None

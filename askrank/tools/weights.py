@@ -12,9 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 from askrank.values.errors import InputError, StoreError
 from askrank.values.settings import Settings, home
 from askrank.values.text import read_text
-from askrank.values.weights import Setup, Weights
+from askrank.values.weights import FIRST_STAGE, Setup, Weights
 
 VERSION = 1
+_PER_LOGIT = 0.7
+"""The weight of an encoder's logit when it stands alone."""
 SHIPPED = Path(__file__).with_name("weights.json")
 
 
@@ -37,8 +39,17 @@ class WeightBook:
         # Another encoder's scores can still be used as any system's are.
         setups = [setup] if setup.first_stage == "order" else [setup, replace(setup, first_stage="scores")]
         books = [self._named[given] if isinstance(given, Path) else {}, self._fitted]
-        found = next((book[setup] for book in books for setup in setups if setup in book), self.cautious)
+        found = next((book[setup] for book in books for setup in setups if setup in book), None)
+        found = found or self._cautious_for(setup)
         return replace(found, fusion=found.fusion | given) if isinstance(given, dict) else found
+
+    def _cautious_for(self, setup: Setup) -> Weights:
+        """The margin is the encoder's, so a model that has no fit of its own takes it from one that has."""
+        for other, fitted in self._fitted.items():
+            if replace(other, model=setup.model) == setup and fitted.margin is not None:
+                fusion = self.cautious.fusion | {FIRST_STAGE: _PER_LOGIT}
+                return replace(fitted, fusion=fusion, verdict=self.cautious.verdict)
+        return self.cautious
 
     @cached_property
     def _fitted(self) -> dict[Setup, Weights]:

@@ -1,6 +1,7 @@
 """The one thread on which local models run. Calls that wait for it together are merged into a batch."""
 
 import asyncio
+import atexit
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -22,6 +23,7 @@ class _Call:
 
 _waiting: list[_Call] = []
 _arrived = threading.Condition()
+_working = threading.Lock()
 
 
 async def batched(function: Callable[[list[Job]], Sequence[Out | Exception]], job: Job, most: int) -> Out:
@@ -44,11 +46,16 @@ async def alone(function: Callable[[], Out]) -> Out:
 def _start() -> None:
     # One thread for every model: each already uses all cores, and fast tokenizers cannot be shared between threads.
     threading.Thread(target=_serve, name="askrank-models", daemon=True).start()
+    # Python aborts if it ends while this thread is inside torch, even if only to free a tensor.
+    atexit.register(_working.acquire, timeout=10)
 
 
 def _serve() -> None:
     while True:
-        _run(_next_batch())
+        batch = _next_batch()
+        with _working:
+            _run(batch)
+            del batch
 
 
 def _next_batch() -> list[_Call]:

@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from askrank.tools.flag_scorer import FlagScorer
+from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Scorer
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
@@ -121,3 +122,11 @@ async def test_real_weights_agree_with_sentence_transformers():
         scorer = FlagScorer(name, Settings(), "cpu")
         assert await scorer.score(query, texts) == pytest.approx(theirs.tolist(), abs=1e-3)
         assert re.fullmatch(r"[0-9a-f]{12}-float32", (await scorer.card()).revision)
+
+
+@pytest.mark.parametrize("kind", ["cls", "mean"])
+async def test_the_transformers_scorer_pools_an_embedder_in_the_same_way(kind, tmp_path):
+    flag, _ = build(kind, tmp_path)
+    texts = ["dog runs", "cat runs runs dog"]
+    ours = await TransformersScorer(str(tmp_path), Settings(), "cpu").score("cat dog", texts)
+    assert ours == pytest.approx(await flag.score("cat dog", texts), abs=1e-4)

@@ -9,6 +9,7 @@ import transformers
 
 from askrank.tools import worker
 from askrank.tools.hf.loading import network, placement, pretrained, revision
+from askrank.tools.pooling import pooling_of
 from askrank.tools.protocols import Card, Vectors
 from askrank.tools.windows import embed_whole, windows
 from askrank.values.errors import ModelError
@@ -16,7 +17,7 @@ from askrank.values.settings import Settings
 
 
 class TransformersScorer:
-    """The model's configuration says which of the two it is. An embedder's tokens are pooled by their mean."""
+    """The model's configuration says which of the two it is."""
 
     def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
         self._name, self._settings = name, settings
@@ -54,6 +55,10 @@ class TransformersScorer:
         return network(loader, self._name, self._settings, self._where)
 
     @cached_property
+    def _pooling(self) -> str:
+        return pooling_of(self._name)
+
+    @cached_property
     def _tokenizer(self) -> Any:
         return pretrained(transformers.AutoTokenizer, self._name, self._settings, split_special_tokens=True)
 
@@ -86,5 +91,7 @@ class TransformersScorer:
     @torch.inference_mode()
     def _embed(self, texts: list[str]) -> Vectors:
         output, mask = self._run(texts, cut="longest_first")
-        vectors: Vectors = (output.last_hidden_state * mask[..., None]).sum(1).cpu().numpy()
+        place = mask.cumsum(1)
+        kept = {"mean": mask, "cls": mask * (place == 1), "lasttoken": mask * (place == place[:, -1:])}[self._pooling]
+        vectors: Vectors = (output.last_hidden_state * kept[..., None]).sum(1).cpu().numpy()
         return vectors
