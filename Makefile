@@ -25,6 +25,7 @@ benchmark: .venv/dev
 
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak
+	$(BIN)/python -m benchmarks.kills
 
 .venv/demo .venv/dev: .venv/%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 
 import typer
 
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _name, _command in {
+_WITH_MODELS: dict[str, Callable[..., None]] = {
     "search": search.search,
     "rerank": rerank.rerank,
     "index": index.index,
@@ -26,7 +27,8 @@ for _name, _command in {
     "fit": fit.fit,
     "tune": tune.tune,
     "mcp": mcp.mcp,
-}.items():
+}
+for _name, _command in _WITH_MODELS.items():
     app.command(_name)(with_settings(_command))
 app.command("trace")(trace.trace)
 app.command("cache")(cache.cache)

@@ -48,7 +48,7 @@ def evaluate(
     if against:
         rerankers[" ".join(against)] = Reranker(**settings | {"trace": None} | options.assignments(against))
     selection = {"split": split, "paragraphs": paragraphs, "topics": topics, "first_stage": first_stage}
-    trials = {}
+    trials: dict[str, trial.Trial] = {}
     for name, reranker in rerankers.items():
         cases = prepared(annotations, media, reranker, direction, sample=sample, **selection)
         trials.setdefault("first stage", trial.first_stage(cases))

@@ -36,7 +36,11 @@ def fit(
     reranker = Reranker(**settings)
     selection = {"split": split, "paragraphs": paragraphs, "topics": topics, "first_stage": first_stage}
     pairs = zip(sets[::2], sets[1::2], strict=True)
-    cases = [case for pair in pairs for case in prepared(*pair, reranker, direction, sample=sample, **selection).cases]
+    cases = [
+        case
+        for file, media in pairs
+        for case in prepared(file, media, reranker, direction, sample=sample, **selection).cases
+    ]
     with progress("Looking") as advance:
         calibrations = run_sync(calibrate(cases, reranker, looks, advance))
     for calibration in calibrations:

@@ -70,7 +70,8 @@ async def prepare(annotations: Path, library: Library, selection: Selection) -> 
     if selection.sample and selection.sample < len(queries):
         queries = [queries[index * len(queries) // selection.sample] for index in range(selection.sample)]
 
-    vectors = await embed_queries(list(texts.values()), library.reranker.context) if backwards and not theirs else []
+    ours = backwards and not theirs
+    vectors = list(await embed_queries(list(texts.values()), library.reranker.context)) if ours else []
     among, cases = set(gallery), []
     for labelled in queries:
         source = str(library.folder / labelled.query)

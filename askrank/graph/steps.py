@@ -29,9 +29,10 @@ def as_step(
         context = bound.for_step(
             given.options if isinstance(given, State) and name == "shortlist" else given.plan.options
         )
-        started, update, failure = time.time(), {}, None
+        started, failure = time.time(), None
+        update: Update = {}
         try:
-            update = plain(await node(given, context))
+            update |= plain(await node(given, context))
             if context.used:
                 update.setdefault("models", context.used)
             return update

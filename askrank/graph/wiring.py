@@ -36,7 +36,7 @@ def wire(recipe: Recipe, context: Context, **compile_options: Any) -> Graph:
     graph.add_conditional_edges("write_questions", _one_task_per_candidate, ["answer"])
     graph.add_edge("answer", "drop_uncertain")
     graph.add_edge("fuse", END)
-    return graph.compile(**{"name": "askrank"} | compile_options)
+    return graph.compile(name=compile_options.pop("name", "askrank"), **compile_options)
 
 
 def _after_shortlist(state: State) -> str:

@@ -22,7 +22,7 @@ async def fuse(state: State, context: Context) -> Update:
     entries = [(item, look) for item, look in entries if not look.unreadable]
 
     first = [item.score or 0.0 for item, _ in entries]
-    contenders = [look.signals for _, look in entries[:count]] if count > 1 else [{}] * count
+    contenders: list[Signals] = [look.signals for _, look in entries[:count]] if count > 1 else [{}] * count
     weights = {n: w for n, w in plan.weights.fusion.items() if n == FIRST_STAGE or any(n in s for s in contenders)}
     if settings.fusion == "minmax":
         weights = {name: math.copysign(1, weight) for name, weight in weights.items() if weight}

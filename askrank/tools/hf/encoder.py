@@ -24,7 +24,8 @@ class TransformersEncoder:
     def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
         self._name, self._settings = name, settings
         self._where = placement(place, settings.precision)
-        self._batch = 4 if self._where.device == "cpu" else 64
+        # On a CPU, larger batches only outgrow its cache.
+        self._batch = 1 if self._where.device == "cpu" else 64
         self._known: Card | None = None
         self._scale: float | None = None
 

@@ -52,7 +52,7 @@ class Packed:
         # Weights that a device map has offloaded are on no device, and accelerate moves their inputs itself.
         self._device = torch.device("cpu") if self._embed.weight.is_meta else self._embed.weight.device
         # Small passes keep a CPU's activations in its cache; a GPU wants large ones.
-        self._budget = 768 if self._device.type == "cpu" else 16384
+        self._budget = 448 if self._device.type == "cpu" else 16384
         if int8:
             quantise_text(self.decoder.layers)
             self._head = Int8Linear(self._head, spread=True)
