@@ -12,6 +12,8 @@ _EMPTY = re.compile(
     r"|of|to|in|on|at|by|for|from|with|about|who|what|which|where|how|yes|no|not"
     r"|video|clip|image|picture|photo|text|scene|shows?|shown|showing|showcases|features|depicts|seen|appears"
 )
+_ECHO = re.compile(r"\b(tak(es|ing) place|the (main )?subject|the answer|likely|possibly)\b", re.IGNORECASE)
+"""Answers repeat their questions and hedge, on both sides alike."""
 
 
 def terms_of(texts: Iterable[str]) -> list[str]:
@@ -29,7 +31,7 @@ def shared_terms(ours: list[str], theirs: list[str]) -> list[str]:
 
 
 def _telling(texts: Iterable[str]) -> list[str]:
-    return [word for text in texts for word in words(text) if not _EMPTY.fullmatch(word)]
+    return [word for text in texts for word in words(_ECHO.sub("", text)) if not _EMPTY.fullmatch(word)]
 
 
 def _stem(word: str) -> str:

@@ -19,3 +19,7 @@ def test_a_term_is_shared_in_both_its_forms(pair):
 
 def test_words_that_merely_start_alike_are_not_shared():
     assert shared_terms(["red ring 100"], ["r re 10"]) == []
+
+
+def test_an_echo_of_the_question_is_no_term():
+    assert terms_of(["The main subject takes a nap.", "It takes place on a sofa."]) == ["takes", "nap", "sofa"]
