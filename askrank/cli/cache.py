@@ -11,9 +11,8 @@ def cache(*, clear: Annotated[bool, Option("--clear", help="Erase them. The inde
     from askrank.tools.cache import Cache
     from askrank.values.settings import Settings
 
-    most = Settings.load().cache_gigabytes
-    kept = Cache(most)
+    kept = Cache(Settings().cache_gigabytes)
     if clear:
         kept.clear()
     entries, size = kept.usage()
-    say(f"{kept.path}: {entries:,} entries, {size / 1e6:,.1f} MB of at most {most:g} GB.")
+    say(f"{kept.path}: {entries:,} entries, {size / 1e6:,.1f} MB.")

@@ -38,7 +38,7 @@ def evaluate(
 ) -> None:
     """Measure the first stage and the reranking on labelled queries."""
     from askrank import Reranker
-    from askrank.cli.output import print_json, print_table, progress, say
+    from askrank.cli.output import name_skipped, print_json, print_table, progress, say
     from askrank.evaluation import summary, trial
     from askrank.evaluation.runs import write_run
     from askrank.tools.loop import run_sync
@@ -54,9 +54,11 @@ def evaluate(
         trials.setdefault("first stage", trial.first_stage(cases))
         with progress("Reranking") as advance, redirect_stdout(sys.stderr):
             if until:
-                return run_sync(trial.run_until(until, cases, reranker, advance))
+                run_sync(trial.run_until(until, cases, reranker, advance))
+                return
             trials[name] = run_sync(trial.run_trial(cases, reranker, advance, ray))
 
+    name_skipped(dict.fromkeys(file for ranking in trials["reranked"].rankings for file in ranking.skipped))
     if as_json:
         print_json(summary.as_dict(trials))
     else:

@@ -44,11 +44,8 @@ def fit(
     with progress("Looking") as advance:
         calibrations = run_sync(calibrate(cases, reranker, looks, advance))
     for calibration in calibrations:
-        path = keep(calibration, out)
+        path, word = keep(calibration, reranker, out)
         if as_json:
             print_json(fit_as_dict(calibration) | {"saved": path and str(path)})
             continue
-        for line in fit_as_lines(calibration):
-            say(line)
-        use = f"Use it with --weights {out}" if out else "These are your defaults now; remove the file to go back"
-        say(f"Saved to {path}. {use}." if path else "Not saved: these weights rank worse than the first stage does.")
+        say("\n".join([*fit_as_lines(calibration), word]))

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from askrank.evaluation.cases import Case
-from askrank.evaluation.fitting import Sample, Validation, cross_validate, fit
+from askrank.evaluation.fitting import Sample, Validation, cross_validate, fit, leader_of
 from askrank.evaluation.trial import Progress, rank_all
 from askrank.graph.reranker import Reranker
 from askrank.nodes.first_stage import order_score
+from askrank.prompts.loader import Prompts
 from askrank.tools.weights import own_file, save_weights
 from askrank.values.errors import InputError
 from askrank.values.weights import Setup, Weights
@@ -73,9 +74,17 @@ async def calibrate(
     return calibrations
 
 
-def keep(calibration: Calibration, path: Path | None = None) -> Path | None:
-    """Save to `path`. Without one they become the user's defaults, unless they rank worse than the first stage."""
-    if not path and sum(calibration.validation.hits) < sum(sample.right[0] for sample in calibration.samples):
-        return None
-    save_weights(path := path or own_file(), calibration.others | {calibration.setup: calibration.weights})
-    return path
+def keep(calibration: Calibration, reranker: Reranker, path: Path | None = None) -> tuple[Path | None, str]:
+    """Save to `path`, or else as the user's defaults, which hold for every folder. Returns where, and a word on it."""
+    settings, samples = reranker.settings, calibration.samples
+    if not path:
+        now = reranker.context.weights.find(calibration.setup, settings)
+        if settings.without or settings.adapter or reranker.prompts.texts != Prompts().texts:
+            return None, "Not saved: weights for an ablation, an adapter or your own prompts need a file. Give --out."
+        if (contested := sum(sample.contested for sample in samples)) < _FEWEST_QUERIES:
+            return None, f"Not saved: only {contested} queries were close calls, and {_FEWEST_QUERIES} are needed."
+        if sum(calibration.validation.hits) < sum(s.right[leader_of(s, now, settings)] for s in samples):
+            return None, "Not saved: the weights that are in use rank these queries better."
+    save_weights(saved := path or own_file(), calibration.others | {calibration.setup: calibration.weights})
+    use = f"Use them with --weights {path}" if path else "They are your defaults now; remove the file to go back"
+    return saved, f"Saved to {saved}. {use}."

@@ -1,6 +1,8 @@
 """Labelled queries, each with its first-stage ranking."""
 
 import asyncio
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -9,7 +11,7 @@ from askrank.evaluation.annotations import Benchmark, Labelled, read_benchmark, 
 from askrank.evaluation.runs import by_score, read_first_stage
 from askrank.library.library import Library
 from askrank.media.folders import walk
-from askrank.nodes.first_stage import embed_queries
+from askrank.nodes.first_stage import embed_queries, readable
 from askrank.tools.embedding import score
 from askrank.values.candidate import FirstStage, Item, Skipped
 from askrank.values.errors import InputError
@@ -58,10 +60,13 @@ async def prepare(annotations: Path, library: Library, selection: Selection) -> 
     options = {"split": selection.split, "paragraphs": selection.paragraphs, "topics": selection.topics}
     benchmark = read_benchmark(annotations, files, **options)  # type: ignore[arg-type]
     benchmark = replace(benchmark, gallery=benchmark.gallery or files)
-    theirs = selection.first_stage and read_first_stage(
-        selection.first_stage, benchmark.queries, benchmark.gallery or []
-    )
-    skipped = () if theirs else (await library.ascan()).skipped
+    gallery, theirs = benchmark.gallery or [], None
+    if selection.first_stage and benchmark.missing:
+        raise InputError(f"{benchmark.missing[0]} is not in {library.folder}, so those scores cannot be compared.")
+    if selection.first_stage:
+        theirs = read_first_stage(selection.first_stage, benchmark.queries, gallery)
+        _, unread = await asyncio.to_thread(readable, [Item(id, str(library.folder / id)) for id in gallery], 0)
+    skipped = tuple(unread) if theirs else (await library.ascan()).skipped
     benchmark = _without(benchmark, {file.id for file in skipped})
     texts = {labelled.id: labelled.query for labelled in benchmark.queries}
     backwards = selection.direction == "media-to-text"
@@ -77,15 +82,14 @@ async def prepare(annotations: Path, library: Library, selection: Selection) -> 
         source = str(library.folder / labelled.query)
         if theirs and backwards:
             scored = {id: row[labelled.query] for id, row in theirs.items() if labelled.query in row}
-            items = [Item(id, source, scored[id], text=texts[id]) for id in by_score(scored)]
+            items = [Item(id, source, value, text=texts[id]) for id, value in _falling(scored)]
         elif theirs:
-            items = [
-                Item(id, str(library.folder / id), theirs[labelled.id][id]) for id in by_score(theirs[labelled.id])
-            ]
+            scored = {id: value for id, value in theirs[labelled.id].items() if id in among}
+            items = [Item(id, str(library.folder / id), value) for id, value in _falling(scored)]
         elif backwards:
             spans = await library.aitems(labelled.query)
             items = [
-                replace(item, id=id, text=text, score=score(span, vector)[0])
+                replace(item, id=id, text=text, score=score(span, vector))
                 for (id, text), vector in zip(texts.items(), vectors, strict=True)
                 for item, span in spans
             ]
@@ -98,6 +102,13 @@ async def prepare(annotations: Path, library: Library, selection: Selection) -> 
         items, kept = list(best.values()), max(_KEPT, library.reranker.settings.k)
         cases.append(Case(labelled, list(best), items[:kept] + items[kept:][-1:], "scores" if theirs else "encoder"))
     return Cases(cases, len(gallery), benchmark.missing, skipped)
+
+
+def _falling(scores: dict[str, float]) -> Iterator[tuple[str, float]]:
+    """In trec_eval's order, with ties just parted, so that the reranker starts from the order that is measured."""
+    last = math.inf
+    for id in by_score(scores):
+        yield id, (last := min(scores[id], math.nextafter(last, -math.inf)))
 
 
 def _without(benchmark: Benchmark, unreadable: set[str]) -> Benchmark:

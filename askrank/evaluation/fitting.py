@@ -37,6 +37,11 @@ class Sample:
     absent: Signals | None = None
     """Of the leader once the right answers are taken away."""
 
+    @property
+    def contested(self) -> bool:
+        """Whether both a right and a wrong candidate were looked at. Only such a query says anything about weights."""
+        return len(set(self.right[: len(self.signals)])) == 2
+
     def first(self, logits: bool) -> list[float]:
         return self.scores if logits else standard(self.scores, len(self.scores))
 
@@ -66,8 +71,7 @@ def cross_validate(samples: Sequence[Sample], start: Weights, settings: Settings
     validation = Validation([], [], [], [])
     for sample, fold in zip(samples, folds, strict=True):
         weights = fitted[fold]
-        count = _contenders(sample, weights, settings)
-        leader = int(np.argmax(_features(sample, weights, count) @ list(weights.fusion.values())))
+        count, leader = _contenders(sample, weights, settings), leader_of(sample, weights, settings)
         validation.hits.append(sample.right[leader])
         validation.looks.append(count)
         if sample.right[leader]:
@@ -75,6 +79,12 @@ def cross_validate(samples: Sequence[Sample], start: Weights, settings: Settings
         if sample.absent:
             validation.absent_leaders_refused.append(not is_match(sample.absent, weights.verdict))
     return validation
+
+
+def leader_of(sample: Sample, weights: Weights, settings: Settings) -> int:
+    """The place of the candidate that these weights put first."""
+    features = _features(sample, weights, _contenders(sample, weights, settings))
+    return int(np.argmax(features @ list(weights.fusion.values())))
 
 
 def _contenders(sample: Sample, weights: Weights, settings: Settings) -> int:
@@ -91,7 +101,7 @@ def _features(sample: Sample, weights: Weights, count: int) -> Array:
 
 def _fit_fusion(samples: Sequence[Sample], start: Weights) -> dict[str, float]:
     """Listwise logistic regression. A weight keeps its sign, and is zero unless it clearly helps."""
-    lists = [s for s in samples if len(set(s.right[: len(s.signals)])) == 2]
+    lists = [s for s in samples if s.contested]
     names = [n for n in start.fusion if n == FIRST_STAGE or any(n in look for s in lists for look in s.signals)]
     if not lists:
         return {FIRST_STAGE: 1.0}

@@ -92,10 +92,7 @@ async def rank_all(
     k = reranker.settings.k
     rows = [(n, replace(case, order=[], items=case.items[:k] + case.items[k:][-1:])) for n, case in enumerate(cases)]
     work = partial(_rank, options=options)
-    if ray:
-        outcomes = map_on_ray(ray, settings_of(reranker, *ROLES), work, rows)
-    else:
-        outcomes = map_here(reranker, work, rows)
+    outcomes = map_on_ray(ray, settings_of(reranker, *ROLES), work, rows) if ray else map_here(reranker, work, rows)
     rankings: dict[int, Ranking] = {}
     async with aclosing(outcomes):
         async for (number, _), ranking in outcomes:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from langchain_core.runnables import RunnableConfig
 
@@ -51,12 +51,12 @@ class Reranker:
         if not own and self.settings.recipe not in RECIPES:
             raise InputError(f"There is no recipe {self.settings.recipe!r}. Choose from: {', '.join(RECIPES)}.")
         self.recipe: Recipe = own or RECIPES[self.settings.recipe]
-        self._check(self.settings)
         self.prompts = Prompts().override(self.settings.prompts).override(prompts)
         self.models = Models(self.settings, objects)
         self.cache = Cache(self.settings.cache_gigabytes)
         weights = WeightBook(self.recipe.name, self.recipe.cautious)
         self.context = Context(self.settings, self.prompts, self.models, self.cache, weights)
+        self.check()
         self._trace = TraceFile(Path(trace)) if trace else None
 
     def build_graph(self, **compile_options: Any) -> Graph:
@@ -80,13 +80,12 @@ class Reranker:
         Pass `first_stage="order"` for a list that is in order already but has no scores. `prompts` and `options`,
         such as `explain` or `only_matches`, hold for this call only.
         """
-        settings = self._check(self.settings.for_call(options))
-        if limit is not None and limit < 1:
-            raise InputError(f"The number of results must be 1 or more, not {limit}.")
+        settings = self.check(limit=limit, first_stage=first_stage, **options)
         options = {name: value for name, value in settings.model_dump(mode="json").items() if name in options}
         options |= {"limit": limit, "prompts": read_overrides(prompts) if prompts else None}
         held = as_candidates(candidates)
-        given: Input = {"query": query, "candidates": plain(as_items(held, settings)), "first_stage": first_stage}
+        items = await asyncio.to_thread(lambda: plain(as_items(held, settings)))
+        given: Input = {"query": query, "candidates": items, "first_stage": first_stage}
         ranking = await self._run(given | {"options": options}, settings, on_event, config)
         return replace(ranking, candidates=tuple(c for c in held if isinstance(c, Candidate)))
 
@@ -117,6 +116,20 @@ class Reranker:
             with suppress(Exception, asyncio.CancelledError):
                 await run
 
+    def check(self, *, limit: int | None = None, first_stage: str | None = None, **options: Any) -> Settings:
+        """Refuse wrong options for `arerank` before any work is done, and return the settings that they make."""
+        self.prompts.override(options.pop("prompts", None))
+        settings = self.settings.for_call({k: v for k, v in options.items() if k not in ("on_event", "config")})
+        self.context.weights.check(settings)
+        if unknown := settings.without - set(self.recipe.parts):
+            parts = ", ".join(self.recipe.parts)
+            raise InputError(f"The {self.recipe.name} recipe has no part {min(unknown)!r}. Its parts are: {parts}.")
+        if limit is not None and not (isinstance(limit, int) and limit > 0):
+            raise InputError(f"The number of results must be a whole number of 1 or more, not {limit!r}.")
+        if first_stage not in (None, *get_args(FirstStage)):
+            raise InputError(f"first_stage must be one of {', '.join(get_args(FirstStage))}, not {first_stage!r}.")
+        return settings
+
     async def aembed_query(self, query: str) -> Vectors:
         """The vector to search an index with."""
         vector: Vectors = (await embed_queries([query], self.context))[0]
@@ -130,12 +143,6 @@ class Reranker:
     def _graph(self) -> Graph:
         # Inside an agent's tool it would otherwise write its steps to the agent's checkpoints.
         return self.build_graph(checkpointer=False)
-
-    def _check(self, settings: Settings) -> Settings:
-        if unknown := settings.without - set(self.recipe.parts):
-            parts = ", ".join(self.recipe.parts)
-            raise InputError(f"The {self.recipe.name} recipe has no part {min(unknown)!r}. Its parts are: {parts}.")
-        return settings
 
     async def _run(
         self, given: Input, settings: Settings, on_event: Callable[[Event], None] | None, config: RunnableConfig | None

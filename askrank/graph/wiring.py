@@ -49,7 +49,7 @@ def _one_task_per_candidate(state: State) -> list[Send]:
             key=str(place),
             item=item,
             reading=state.readings[state.text_of(item)],
-            questions=[question for question in state.questions if question.about in (None, item.text)],
+            questions=[q for q in state.questions if q.about in (None, item.text) and q.media in (None, item.media)],
             contender=place < state.plan.contenders > 1,
             plan=state.plan,
         )

@@ -103,9 +103,9 @@ class _Loaded:
         pairs = []
         for file, span in zip(self._file[places].tolist(), self._read(self._span[places]), strict=True):
             name = self._names[file]
-            value, frame_scores = (None, ()) if query is None else score(span, query)
+            value = None if query is None else score(span, query)
             digest = self._entries[name][2]
-            item = Item(name, self._prefix + name, value, span.start, span.end, digest, None, span.times, frame_scores)
+            item = Item(name, self._prefix + name, value, span.start, span.end, digest, None, span.times)
             pairs.append((item, span))
         return pairs
 

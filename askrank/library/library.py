@@ -79,7 +79,9 @@ class Library:
 
     async def asearch(self, query: str, n: int = 10, **options: Any) -> Ranking:
         """The best `n` results. `options` are those of `Reranker.arerank`."""
-        k = options.get("k") or self.reranker.settings.k
+        if own := options.keys() & {"limit", "first_stage"}:
+            raise InputError(f"A library's search takes no {own.pop()}. The number of results is n.")
+        k = self.reranker.check(**options).k
         for name, value in {"n": n, "k": k}.items():
             if not isinstance(value, int) or not 0 < value <= MAX_CANDIDATES:
                 raise InputError(f"{name} must be a whole number from 1 to {MAX_CANDIDATES:,}, not {value!r}.")
@@ -183,4 +185,4 @@ class Library:
         now = work.status(item.source)
         if now is None or not (self._follow_links or self._inside(item.source)):
             return None
-        return item if now == catalogue.entries[item.id][:2] else replace(item, digest=None, times=(), frame_scores=())
+        return item if now == catalogue.entries[item.id][:2] else replace(item, digest=None, times=())

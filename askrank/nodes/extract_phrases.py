@@ -9,7 +9,7 @@ from itertools import zip_longest
 from askrank.nodes.context import Context
 from askrank.nodes.names import find_names, without_names
 from askrank.nodes.wording import as_phrase, mid_sentence, read, words
-from askrank.tools.protocols import Write
+from askrank.tools.protocols import Write, object_schema
 from askrank.values.errors import CallError
 from askrank.values.state import Reading, State, Update
 
@@ -21,7 +21,7 @@ _PHRASE_TOKENS = 32
 async def extract_phrases(state: State, context: Context) -> Update:
     """There is one text to read, or one for each candidate when texts are ranked."""
     texts = list(dict.fromkeys(state.text_of(item) for item in state.items[: state.plan.looks]))
-    notes: list[str] = []
+    notes = list(state.notes)
     readings = await asyncio.gather(*(_read(text, notes, context) for text in texts))
     return {"readings": dict(zip(texts, readings, strict=True)), "notes": list(dict.fromkeys(notes))}
 
@@ -80,9 +80,12 @@ async def _phrases(reading: Reading, context: Context) -> list[str]:
 
 async def _readable(text: str, context: Context) -> bool:
     start = " ".join(text.split()[:8])[:80]
-    request = Write(context.prompts.fill("language", query=start), 8, one_line=True, copies=start, continues=True)
+    # The schema keeps a chat model to the one word.
+    schema = object_schema("language", {"type": "string"})
+    request = Write(context.prompts.fill("language", query=start), 15, True, schema, copies=start, continues=True)
     [reply] = await context.ask("writer", [request])
     languages = {language.casefold() for language in context.settings.languages}
     if languages == {"english"} and not re.search("[A-Za-z0-9]", text):
         return False
-    return not languages.isdisjoint(words(reply.text))
+    named = set(words(reply.text)) - {"language"}
+    return bool(named) and named <= languages

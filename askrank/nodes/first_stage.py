@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from askrank.nodes.wording import read
 from askrank.tools.embedding import embed_media, score
 from askrank.tools.protocols import Vectors
 from askrank.values.candidate import FirstStage, Item, Skipped
-from askrank.values.errors import MediaError
+from askrank.values.errors import InputError, MediaError
 
 _FILES_AT_ONCE = 16
 
@@ -20,7 +21,7 @@ _FILES_AT_ONCE = 16
 def kind_of(items: list[Item], given: FirstStage | None) -> FirstStage | None:
     """None where the candidates come with no order, so that the encoder has to score them."""
     scores = {item.score for item in items if item.score is not None and not math.isnan(item.score)}
-    if given in ("encoder", "order"):
+    if given == "order" or (given == "encoder" and all(item.score is not None for item in items)):
         return given
     return "scores" if len(scores) > 1 or (scores and len(items) == 1) else None
 
@@ -71,10 +72,8 @@ async def encode(query: str, items: list[Item], context: Context) -> tuple[list[
         found = []
         for item in same:
             vector = vectors[query if item.text is None else item.text]
-            (best, frames), span = max(((score(span, vector), span) for span in spans), key=lambda pair: pair[0][0])
-            found.append(
-                replace(item, score=best, start=span.start, end=span.end, times=span.times, frame_scores=frames)
-            )
+            best, span = max(((score(span, vector), span) for span in spans), key=lambda pair: pair[0])
+            found.append(replace(item, score=best, start=span.start, end=span.end, times=span.times))
         return found
 
     by_media: dict[object, list[Item]] = {}
@@ -84,19 +83,23 @@ async def encode(query: str, items: list[Item], context: Context) -> tuple[list[
     return [o for o in outcomes if isinstance(o, Item)], [o for o in outcomes if isinstance(o, Skipped)]
 
 
-def readable(items: list[Item], wanted: int) -> tuple[list[Item], list[Skipped], bool]:
-    """Open each file's header, and say whether the leader is a video. It blocks.
+def readable(items: list[Item], wanted: int) -> tuple[list[Item], list[Skipped]]:
+    """Open each file's header, to see that it is media and whether it is a video. It blocks.
 
     Media in memory is opened only among the first `wanted`, since opening it may mean a download.
     """
     kept: list[Item] = []
-    skipped, video = [], False
+    skipped = []
     for item in items:
         try:
-            if len(kept) < wanted or not item.source.startswith("memory:"):
-                moving = is_video(item.source)
-                video = video if kept else moving
-            kept.append(item)
+            opened = len(kept) < wanted or not item.source.startswith("memory:")
+            kept.append(replace(item, video=is_video(item.source)) if opened else item)
         except MediaError as error:
             skipped.append(Skipped(item.id, str(error)))
-    return kept, skipped, video
+    return kept, skipped
+
+
+def refuse_if_none_readable(readable: int, skipped: Sequence[Skipped]) -> None:
+    """An empty ranking would pass for "nothing matches"."""
+    if skipped and not readable:
+        raise InputError(f"None of the candidates can be read. {skipped[0].id}: {skipped[0].reason}")

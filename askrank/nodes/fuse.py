@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import WHOLE
+from askrank.nodes.first_stage import refuse_if_none_readable
 from askrank.nodes.fusion import Signals, centred, is_match, min_max, standard
 from askrank.values.candidate import Item, Skipped
 from askrank.values.ranking import Ranking, Result
@@ -20,6 +21,7 @@ async def fuse(state: State, context: Context) -> Update:
     skipped = [Skipped(item.id, look.unreadable) for item, look in entries if look.unreadable]
     count = sum(not look.unreadable for _, look in entries[: plan.contenders])
     entries = [(item, look) for item, look in entries if not look.unreadable]
+    refuse_if_none_readable(len(entries), skipped)
 
     first = [item.score or 0.0 for item, _ in entries]
     contenders: list[Signals] = [look.signals for _, look in entries[:count]] if count > 1 else [{}] * count

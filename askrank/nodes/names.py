@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from askrank.nodes.context import Context
+from askrank.nodes.drop_uncertain import closed_answer
 from askrank.nodes.wording import words
-from askrank.tools.protocols import Likelihood
+from askrank.tools.protocols import Check, Likelihood
 from askrank.values.state import Reading
 
 _JOINING = {"a", "an", "the", "and", "with", "of", "by", "to", "in", "on", "at", "is", "are", "me", "my", "our", "i"}
@@ -17,19 +18,22 @@ _SURE_IN_LOWER_CASE = 1.5
 async def find_names(reading: Reading, context: Context) -> tuple[str, ...]:
     """A word is a name if the model finds it likelier as a friend's name than as a thing in view.
 
-    Where a model gives no likelihoods, it is any word with a capital in the middle of a sentence.
+    Where a model gives no likelihoods, it is asked.
     """
     if reading.is_question:
         return ()
     found = re.findall(r"[^\W\d_]{2,}", reading.subject)
     inner = re.findall(r"(?<=[\w,] )[A-Z][a-z]+", reading.subject)
-    if not (await context.card("writer")).likelihood:
-        return tuple(dict.fromkeys(inner))
     # People type short queries without capitals.
     tried = found if len(found) <= _SHORT_QUERY else [*filter(str.istitle, found[:1]), *inner]
     tried = [word for word in dict.fromkeys(tried) if word.lower() not in _JOINING]
     if not tried:
         return ()
+    if not (await context.card("writer")).likelihood:
+        capitalised = [word for word in tried if word.istitle()]
+        checks = [Check(context.prompts.fill("name_check", word=word, query=reading.subject)) for word in capitalised]
+        answers = zip(capitalised, await context.ask("writer", checks), strict=True)
+        return tuple(word for word, reply in answers if closed_answer(reply.value) == "yes")
     question, name, thing = map(context.prompts.fill, ("name_question", "name_lead", "thing_lead"))
     texts = [t for w in tried for t in (f"{name} {w.title()}", f"{thing} {w.lower()}", f"{thing} {w.title()}")]
     replies = await context.ask("writer", [Likelihood(question, text) for text in (name, thing, *texts)])

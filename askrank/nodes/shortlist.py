@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from askrank.media.sources import reference
 from askrank.nodes.context import Context
-from askrank.nodes.first_stage import encode, in_order, kind_of, readable
+from askrank.nodes.first_stage import encode, in_order, kind_of, readable, refuse_if_none_readable
 from askrank.nodes.fusion import count_contenders
 from askrank.nodes.wording import read
 from askrank.values.candidate import Candidate, FirstStage, Item, Skipped
@@ -31,28 +31,32 @@ async def shortlist(state: State, context: Context) -> Update:
         items, skipped = await encode(state.query, items, context)
     kind = (kind or "encoder") if items else "order"
     items = in_order(items, kind)
-    video = bool(items) and items[0].start is not None
-    if kind != "encoder" and items:
-        items, skipped, video = await asyncio.to_thread(readable, items, settings.max_looks or 5)
-    if skipped and not items:
-        raise InputError(f"None of the candidates can be read. {skipped[0].id}: {skipped[0].reason}")
+    explained = _explained(limit := state.options.get("limit"), settings)
+    if kind == "encoder":
+        items = [replace(item, video=item.start is not None) for item in items]
+    elif items:
+        wanted = max(explained, settings.max_looks or min(context.weights.cautious.max_looks, settings.k))
+        items, skipped = await asyncio.to_thread(readable, items, wanted)
+    refuse_if_none_readable(len(items), skipped)
 
-    media = "video" if video else "picture"
-    setup = await _setup(kind, media, items, context)
+    setup = await _setup(kind, items, context)
     weights = await asyncio.to_thread(context.weights.find, setup, settings)
     contenders = count_contenders([item.score or 0.0 for item in items], weights, settings)
-    looks = max(contenders if contenders > 1 else 0, _explained(state.options.get("limit"), settings))
+    looks = max(contenders if contenders > 1 else 0, explained)
     plan = Plan(setup, contenders, min(looks, len(items)), weights, state.options)
+    capped = settings.only_matches and looks < min(limit or len(items), len(items))
+    notes = [f"Only the first {looks} candidates were checked. Raise max_looks to check more."] if capped else []
     # A checkpointed thread still holds its last run.
-    fresh: Update = {"readings": {}, "questions": [], "dropped": [], "notes": []}
+    fresh: Update = {"readings": {}, "questions": [], "dropped": [], "notes": notes}
     fresh |= {"looks": {"__overwrite__": {}}, "models": {"__overwrite__": context.used}}
     return {"items": items, "skipped": list(dict.fromkeys(skipped)), "plan": plan} | fresh
 
 
-async def _setup(kind: FirstStage, media: str, items: list[Item], context: Context) -> Setup:
+async def _setup(kind: FirstStage, items: list[Item], context: Context) -> Setup:
     """What the weights for such a run are filed under."""
     first_stage = (await context.card("encoder")).name if kind == "encoder" else kind
     ranks = "texts" if items and items[0].text is not None else "media"
+    media = items[0].media if items else "picture"
     return Setup(context.weights.recipe, await context.models.name(), first_stage, media, ranks)
 
 

@@ -22,7 +22,9 @@ _FRAMES = (
     rf"(?:any )?{_MEDIA}s of ",
 )
 _REQUEST = re.compile(rf"(?:{'|'.join(_FRAMES)})(?=\W*\w)", re.IGNORECASE)
-_QUESTION = re.compile(r"(?:what|which|who|whose|where|why|how(?! to))\b[^.!]*$|.*\?$", re.IGNORECASE)
+_QUESTION = re.compile(
+    r"(?:what(?! an? )|which|who|whose|where|why|how(?! to))\b(?!.*[.!](?: |$))|.*\?$", re.IGNORECASE
+)
 
 
 def read(query: str) -> Reading:
@@ -38,7 +40,6 @@ def read(query: str) -> Reading:
     text = re.sub(r" ([.,;:!?])(?= |$)", r"\1", text.lower() if text.isupper() else text)
     if request := _REQUEST.match(text):
         text = re.sub(r"(,? please)?[?!.]?$", "", text[request.end() :], count=1)
-        return Reading(as_phrase(text))
     if _QUESTION.match(text):
         return Reading(as_sentence(text.rstrip("?")) + "?", is_question=True)
     return Reading(as_phrase(text))

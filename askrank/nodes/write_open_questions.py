@@ -6,7 +6,7 @@ import re
 from askrank.nodes.context import Context
 from askrank.nodes.wording import words
 from askrank.nodes.write_questions import about, whole_question
-from askrank.tools.protocols import Write
+from askrank.tools.protocols import Write, object_schema
 from askrank.values.errors import CallError
 from askrank.values.state import Question, Reading, State, Update
 
@@ -44,12 +44,7 @@ async def _write(reading: Reading, notes: list[str], context: Context) -> list[s
     phrases = ", ".join(reading.phrases)
     prompt = context.prompts.fill("questions", count=count, query=reading.subject, phrases=phrases)
     texts = {"type": "array", "items": {"type": "string"}, "minItems": count, "maxItems": count}
-    schema = {
-        "type": "object",
-        "properties": {"questions": texts},
-        "required": ["questions"],
-        "additionalProperties": False,
-    }
+    schema = object_schema("questions", texts)
     request = Write(prompt, _TOKENS_A_QUESTION * (count + 1), True, schema, copies=reading.subject, continues=True)
     try:
         [reply] = await context.ask("writer", [request])

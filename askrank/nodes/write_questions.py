@@ -11,14 +11,8 @@ async def write_questions(state: State, context: Context) -> Update:
     questions = []
     for text, reading in state.readings.items():
         questions += whole_question(text, state, context)
-        questions += [
-            Question(
-                context.prompts.fill("check_phrase", media=state.plan.setup.media, phrase=phrase),
-                phrase,
-                about=about(text, state),
-            )
-            for phrase in _parts(reading)[: context.settings.questions]
-        ]
+        for phrase in _parts(reading)[: context.settings.questions]:
+            questions += _closed("check_phrase", text, state, context, phrase=phrase)
     return {"questions": questions}
 
 
@@ -27,14 +21,27 @@ def whole_question(text: str, state: State, context: Context) -> list[Question]:
     reading = state.readings[text]
     if not (query := without_names(reading.subject, reading.names)):
         return []
-    template, query = ("check_question", query) if reading.is_question else ("check_query", mid_sentence(query))
-    return [
-        Question(context.prompts.fill(template, media=state.plan.setup.media, query=query), about=about(text, state))
-    ]
+    if reading.is_question:
+        return _closed("check_question", text, state, context, query=query)
+    return _closed("check_query", text, state, context, query=mid_sentence(query))
 
 
 def about(text: str, state: State) -> str | None:
     return None if state.items[0].text is None else text
+
+
+def _closed(template: str, text: str, state: State, context: Context, **values: str) -> list[Question]:
+    """Worded once for pictures and once for videos, if both are to be looked at."""
+    kinds = sorted({item.media for item in state.items[: state.plan.looks]})
+    return [
+        Question(
+            context.prompts.fill(template, media=media, **values),
+            values.get("phrase"),
+            about=about(text, state),
+            media=media if len(kinds) > 1 else None,
+        )
+        for media in kinds
+    ]
 
 
 def _parts(reading: Reading) -> list[str]:

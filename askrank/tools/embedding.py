@@ -47,10 +47,9 @@ async def embedding_key(encoder: Encoder, settings: Settings) -> str:
     return key_of(card.name, card.revision, settings.index_frames, settings.longest_span)[:24]
 
 
-def score(span: Embedded, query: Vectors) -> tuple[float, tuple[float, ...]]:
-    """The span's logit and each frame's. The frames that are closest to the query count most."""
+def score(span: Embedded, query: Vectors) -> float:
+    """The span's logit. The frames that are closest to the query count most."""
     frames = span.vectors @ query
     if not span.times:
-        return float(frames[0]), ()
-    shares = np.exp((frames - frames.max()) / _TEMPERATURE)
-    return float(unit(shares @ span.vectors) @ query), tuple(frames.tolist())
+        return float(frames[0])
+    return float(unit(np.exp((frames - frames.max()) / _TEMPERATURE) @ span.vectors) @ query)

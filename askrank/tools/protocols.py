@@ -75,6 +75,11 @@ class Write:
     """The prompt is a run of examples to carry on. Small models do that far better outside their chat template."""
 
 
+def object_schema(name: str, value: dict[str, Any]) -> dict[str, Any]:
+    """For a `Write` whose reply is one value. Servers want an object around it."""
+    return {"type": "object", "properties": {name: value}, "required": [name], "additionalProperties": False}
+
+
 Request: TypeAlias = Check | Likelihood | Write
 
 

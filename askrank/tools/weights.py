@@ -32,10 +32,24 @@ class WeightBook:
         self.recipe, self.cautious = recipe, cautious
         self._named: dict[Path, dict[Setup, Weights]] = {}
 
-    def find(self, setup: Setup, settings: Settings) -> Weights:
+    def check(self, settings: Settings) -> None:
+        """That the weights which the settings give can be read, and name this recipe's signals."""
         given = settings.weights
         if isinstance(given, Path) and given not in self._named:
             self._named[given] = read_weights(given)
+        if isinstance(given, dict) and (unknown := given.keys() - self.cautious.fusion.keys()):
+            signals = ", ".join(self.cautious.fusion)
+            raise InputError(f"The {self.recipe} recipe has no signal {min(unknown)!r}. Its signals are: {signals}.")
+
+    def find(self, setup: Setup, settings: Settings) -> Weights:
+        given = settings.weights
+        self.check(settings)
+        if isinstance(given, Path) and not any(
+            (fit.recipe, fit.model) == (setup.recipe, setup.model) for fit in self._named[given]
+        ):
+            raise InputError(
+                f"{given} has no weights for {setup.recipe} with {setup.model}. Fit them, or leave it out."
+            )
         # Another encoder's scores can still be used as any system's are.
         setups = [setup] if setup.first_stage == "order" else [setup, replace(setup, first_stage="scores")]
         books = [self._named[given] if isinstance(given, Path) else {}, self._fitted]

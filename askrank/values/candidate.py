@@ -49,10 +49,15 @@ class Item:
     """Set when texts are ranked: every item then has the same source and a text of its own."""
     times: tuple[float, ...] = ()
     """The span's key frames in seconds, where the encoder has seen them."""
-    frame_scores: tuple[float, ...] = ()
-    """The encoder's score of each key frame for this query."""
+    video: bool = False
+    """Set by the shortlist."""
     position: int = 0
     """Its place in the list that was handed in."""
+
+    @property
+    def media(self) -> str:
+        """What the prompts call it."""
+        return "video" if self.video else "picture"
 
 
 @dataclass(frozen=True)

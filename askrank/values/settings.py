@@ -15,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
 )
 
 from askrank.values.errors import InputError
@@ -117,6 +118,11 @@ class Settings(BaseModel):
     retries: NonNegativeInt = 3
 
     cache_gigabytes: NonNegativeFloat = 5.0
+
+    @field_validator("adapter", "prompts", "weights")
+    @classmethod
+    def _expanded(cls, value: Any) -> Any:
+        return value.expanduser() if isinstance(value, Path) else value
 
     @classmethod
     def load(cls, *, preset: str | None = None, config: str | Path | None = None, **given: Any) -> Self:

@@ -41,6 +41,8 @@ class Question:
     closed: bool = True
     about: str | None = None
     """When texts are ranked, the one that it was written for."""
+    media: str | None = None
+    """If its words suit only a "picture" or only a "video"."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -52,11 +53,15 @@ def labelled(tmp_path):
     return tmp_path / "queries.jsonl", tmp_path / "media"
 
 
-async def test_a_fit_becomes_the_default(labelled):
+async def test_a_fit_becomes_the_default_only_if_it_is_sound(labelled):
     library = Library(labelled[1], fake_reranker())
     cases = await prepare(labelled[0], library, Selection())
     [calibration] = await calibrate(cases.cases, library.reranker, 3)
-    saved = read_weights(keep(calibration))
+    easy = replace(calibration, samples=[replace(s, signals=s.signals[:1]) for s in calibration.samples])
+    worse = replace(calibration, validation=replace(calibration.validation, hits=[False] * 28))
+    assert keep(easy, library.reranker)[0] is keep(worse, library.reranker)[0] is None
+    assert keep(calibration, fake_reranker(without=["likelihood"]))[0] is None
+    saved = read_weights(keep(calibration, library.reranker)[0])
     assert {setup.first_stage for setup in saved} == {"fake:encoder", "scores", "order"}
     ranking = await Library(labelled[1], fake_reranker()).asearch("red")
     assert ranking.steps[0].output["plan"]["weights"]["margin"] == calibration.weights.margin is not None
@@ -72,6 +77,20 @@ async def test_another_systems_scores_are_reranked(labelled, tmp_path, direction
     assert before.metrics.recall_1 < 0.5
     assert (after.metrics.recall_1, after.against(before).lost) == (1, 0)
     assert all(sorted(a) == sorted(b) for a, b in zip(before.orders, after.orders, strict=True))
+
+
+async def test_ties_and_unreadable_files_in_another_systems_scores_win_and_lose_nothing(labelled, tmp_path):
+    np.save(tmp_path / "scores.npy", np.zeros((28, 7)))
+    (labelled[1] / "red.png").write_bytes(b"broken")
+    library = Library(labelled[1], fake_reranker(weights={"whole": 0, "likelihood": 0}))
+    cases = await prepare(labelled[0], library, Selection(first_stage=tmp_path / "scores.npy"))
+    assert ([file.id for file in cases.skipped], len(cases.cases)) == (["red.png"], 24)
+    assert (await run_trial(cases, library.reranker)).orders == first_stage(cases).orders
+
+
+def test_weights_for_another_model_are_not_passed_over_in_silence(labelled):
+    with pytest.raises(InputError, match="no weights for verify with fake:colours"):
+        fake_reranker(weights=SHIPPED).rerank("red", [labelled[1] / "red.png"])
 
 
 def test_version_1_weights_open(tmp_path):

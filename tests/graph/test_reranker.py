@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from askrank import Candidate
-from askrank.tools.protocols import Card, Check, Likelihood, Write
+from askrank.tools.protocols import Card, Check, Likelihood, Reply, Write
 from askrank.trace.record import read_trace
 from askrank.values.errors import InputError, ModelError
 from askrank.values.events import Failed, Finished, Started
@@ -122,6 +122,7 @@ def test_only_matches_returns_what_was_confirmed(files):
     assert names(listed(fake_reranker(), "white", files, only_matches=True)) == ["white"]
     bounded = listed(fake_reranker(), "white", files, only_matches=True, max_looks=3)
     assert (names(bounded), bounded.looks, bounded.found) == ([], 3, False)
+    assert "first 3" in bounded.notes[0]
 
 
 def test_a_failed_look_is_listed_and_is_neither_dropped_nor_a_no(files):
@@ -161,6 +162,8 @@ def test_a_file_that_breaks_past_its_header_is_skipped(files, tmp_path):
     (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:2000])
     ranking = listed(fake_reranker(), "red", [str(tmp_path / "cut.png"), *files])
     assert (names(ranking), len(ranking.skipped)) == (COLOURS, 1)
+    with pytest.raises(InputError, match="None of the candidates"):
+        listed(fake_reranker(), "red", [str(tmp_path / "cut.png")])
 
 
 def test_nothing_readable_is_an_error():
@@ -223,7 +226,9 @@ def test_endless_candidates_are_refused_without_reading_them_all():
         fake_reranker().rerank("red", iter(lambda: "a.jpg", None))
 
 
-@pytest.mark.parametrize(("query", "language"), [("ein Hund", "German"), ("雪の中の犬", "English")])
+@pytest.mark.parametrize(
+    ("query", "language"), [("ein Hund", "German"), ("雪の中の犬", "English"), ("un chien", "French, not English")]
+)
 def test_a_language_that_the_models_cannot_read_is_never_ruled_out(files, query, language):
     ranking = listed(fake_reranker(model=ColourModel(language=language)), query, files)
     assert (ranking.found, ranking[0].match, len(ranking.notes)) == (None, None, 1)
@@ -279,7 +284,17 @@ async def test_a_stream_that_fails_says_so_and_then_raises(files):
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"recipe": "nope"}, {"model": "qwen"}, {"k": 0}, {"colour": 1}, {"without": ["x"]}, {"preset": "x"}]
+    "wrong",
+    [
+        {"recipe": "nope"},
+        {"model": "qwen"},
+        {"k": 0},
+        {"colour": 1},
+        {"without": ["x"]},
+        {"preset": "x"},
+        {"weights": {"x": 1}},
+        {"weights": "gone.json"},
+    ],
 )
 def test_wrong_settings_are_refused_at_once(wrong):
     with pytest.raises(InputError):
@@ -299,3 +314,33 @@ def test_a_clip_is_shown_as_a_grid_or_as_frames(tmp_path, tiled, shown):
     [result] = fake_reranker(model=model, tile_frames=tiled).rerank("red", [tmp_path / "a.gif"])
     assert (model.sizes, result.start, result.end) == (shown, 0, pytest.approx(7, abs=0.1))
     assert "video" in result.evidence[0].question
+
+
+def test_in_a_mixed_list_each_candidate_is_called_what_it_is(files, tmp_path):
+    swatch("red").save(tmp_path / "a.gif", save_all=True, append_images=[swatch("orange")], duration=1000)
+    ranking = listed(fake_reranker(), "red", [str(tmp_path / "a.gif"), files[0]])
+    asked = {
+        Path(result.id).suffix: [evidence.question.split()[-3] for evidence in result.evidence] for result in ranking
+    }
+    assert asked == {".gif": ["video"], ".png": ["picture"]}
+
+
+def test_a_server_is_asked_which_capitalised_words_are_people(files):
+    class Server(ColourModel):
+        async def card(self):
+            return Card("fake:server", "1", vision=True)
+
+        def reply(self, request, colour):
+            if isinstance(request, Check) and not colour:
+                return Reply(value=3.0 if request.prompt.startswith('Is "Maria"') else -3.0)
+            return super().reply(request, colour)
+
+    [top, *_] = fake_reranker(model=Server()).rerank("Maria in a red Ferrari", files)
+    assert top.evidence[0].question.endswith("someone in a red Ferrari?")
+    assert [evidence.phrase for evidence in top.evidence if evidence.uncertain] == ["Maria"]
+
+
+def test_the_first_stage_is_checked(files):
+    assert names(fake_reranker(max_looks=1).rerank("white", files, first_stage="encoder"))[0] == "white"
+    with pytest.raises(InputError, match="first_stage"):
+        fake_reranker().rerank("white", files, first_stage="ordered")

@@ -30,14 +30,18 @@ def test_a_request_reads_like_the_description_inside_it(query):
     assert (read(query).subject, read(query).is_question) == ("a red car", False)
 
 
-@pytest.mark.parametrize("caption", ["show dogs in a ring", "search and rescue team", "how to fold a shirt", "find"])
+@pytest.mark.parametrize(
+    "caption", ["show dogs in a ring", "search and rescue team", "how to fold a shirt", "find", "What a sunset"]
+)
 def test_captions_that_start_like_requests_stay_whole(caption):
     assert (read(caption).subject, read(caption).is_question) == (caption, False)
 
 
-@pytest.mark.parametrize("query", ["Which slide shows Q3 revenue?", "which slide shows Q3 revenue"])
+@pytest.mark.parametrize(
+    "query", ["Which slide shows 3.5%?", "which slide shows 3.5%", "show me which slide shows 3.5%"]
+)
 def test_a_question(query):
-    assert (read(query).subject, read(query).is_question) == ("Which slide shows Q3 revenue?", True)
+    assert (read(query).subject, read(query).is_question) == ("Which slide shows 3.5%?", True)
 
 
 @given(st.text())
