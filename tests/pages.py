@@ -1,4 +1,4 @@
-"""Slides that look alike and differ in their print, each with a question that only it answers."""
+"""Slides that look alike and differ in their small print, each with a question that only it answers."""
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -27,6 +27,6 @@ def render_pages(folder):
         draw.rectangle((0, 0, 1280, 170), "#23406e")
         draw.text((70, 45), f"{title} update", "white", ImageFont.load_default(72))
         lines = ["Notes from the monthly meeting", fact, "Next steps will follow by mail."]
-        draw.multiline_text((90, 280), "\n".join(lines), "black", ImageFont.load_default(30), spacing=50)
+        draw.multiline_text((90, 280), "\n".join(lines), "black", ImageFont.load_default(18), spacing=14)
         page.save(folder / f"page{number}.png")
     return {question: f"page{number}.png" for number, (_, _, question) in enumerate(PAGES)}

@@ -40,7 +40,7 @@ def test_a_search_finds_each_photo_and_says_why(reranker, folder):
     for name, query in PHOTOS.items():
         ranking = library.search(query)
         assert (ranking[0].id, ranking[0].match, ranking.found) == (name, True, True)
-    assert {evidence.phrase for evidence in ranking[0].evidence} >= {None, "a spoon"}
+    assert {evidence.phrase for evidence in ranking[0].evidence} >= {None, "a cup of coffee"}
     assert library.search("a dog catching a frisbee").found is False
     assert library.search("please find me photos of a cat")[0].id == "chelsea.png"
 
@@ -79,8 +79,8 @@ def test_a_moment_of_a_video_is_found_among_photos(reranker, folder):
     assert (top.start, top.end) == pytest.approx((25, 50), abs=1.5)
 
 
-def test_questions_find_their_page_more_often_than_with_the_encoder_alone(reranker, tmp_path):
-    library, before, after = Library(tmp_path, reranker), 0, 0
+def test_questions_find_their_page_more_often_than_with_the_encoder_alone(tmp_path):
+    library, before, after = Library(tmp_path, Reranker(resolution=1024)), 0, 0
     for question, page in render_pages(tmp_path).items():
         ranking = library.search(question, 20)
         before += next(result.id for result in ranking if result.first_rank == 1) == page

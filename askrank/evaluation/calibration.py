@@ -67,6 +67,7 @@ async def calibrate(
                 replace(setup, first_stage="scores"): fit(samples, unfitted, free, looks),
                 replace(setup, first_stage="order"): fit(ordered, replace(unfitted, logits=True), free, looks),
             }
+            others = {other: replace(weights, encoder_verdict={}) for other, weights in others.items()}
             validation = cross_validate(samples, start, free, looks)
             calibrations.append(Calibration(setup, fit(samples, start, free, looks), samples, validation, others))
     if not calibrations:

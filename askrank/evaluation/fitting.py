@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp
 
 from askrank.nodes.fusion import Signals, centred, count_contenders, is_match, standard
 from askrank.values.settings import Settings
-from askrank.values.weights import BIAS, FIRST_STAGE, Weights
+from askrank.values.weights import BIAS, FIRST_STAGE, LIKENESS, Weights
 
 Array = NDArray[np.float64]
 
@@ -58,7 +58,13 @@ class Validation:
 
 def fit(samples: Sequence[Sample], start: Weights, settings: Settings, looks: float) -> Weights:
     """`start` names the signals and the widest shortlist. `looks` is the budget a query, on average."""
-    weights = replace(start, fusion=_fit_fusion(samples, start), verdict=_fit_verdict(samples, start.verdict))
+    answers = [name for name in start.verdict if name != BIAS]
+    weights = replace(
+        start,
+        fusion=_fit_fusion(samples, start),
+        verdict=_fit_verdict(samples, answers) or start.verdict,
+        encoder_verdict=_fit_verdict(samples, [LIKENESS, *answers]),
+    )
     return _fit_shortlist(samples, weights, settings, looks) if start.margin is not None else weights
 
 
@@ -75,9 +81,9 @@ def cross_validate(samples: Sequence[Sample], start: Weights, settings: Settings
         validation.hits.append(sample.right[leader])
         validation.looks.append(count)
         if sample.right[leader]:
-            validation.right_leaders_matched.append(is_match(sample.signals[leader], weights.verdict))
+            validation.right_leaders_matched.append(is_match(sample.signals[leader], weights))
         if sample.absent:
-            validation.absent_leaders_refused.append(not is_match(sample.absent, weights.verdict))
+            validation.absent_leaders_refused.append(not is_match(sample.absent, weights))
     return validation
 
 
@@ -155,13 +161,15 @@ def _fit_shortlist(samples: Sequence[Sample], weights: Weights, settings: Settin
     return replace(weights, margin=chosen, max_looks=most)
 
 
-def _fit_verdict(samples: Sequence[Sample], start: Signals) -> dict[str, float]:
-    """Logistic regression sets the direction, and the share of right answers to keep sets the threshold."""
-    names = [name for name in start if name != BIAS]
+def _fit_verdict(samples: Sequence[Sample], names: list[str]) -> dict[str, float]:
+    """Logistic regression sets the direction, and the share of right answers to keep sets the threshold.
+
+    It is empty if too few samples have the first signal.
+    """
     present = [s.signals[0] for s in samples if s.right[0] and names[0] in s.signals[0]]
     absent = [sample.absent for sample in samples if sample.absent and names[0] in sample.absent]
     if min(len(present), len(absent)) < 20:
-        return dict(start)
+        return {}
     x = np.array([[*(signals.get(name, 0.0) for name in names), 1.0] for signals in (*present, *absent)])
     y = np.arange(len(x)) < len(present)
 
@@ -171,6 +179,6 @@ def _fit_verdict(samples: Sequence[Sample], start: Signals) -> dict[str, float]:
 
     w = minimize(loss, np.zeros(x.shape[1]), jac=True, bounds=[(0, None)] * len(names) + [(None, None)]).x[:-1]
     if not w.any():
-        return dict(start)
+        return {}
     threshold = np.quantile(x[y, :-1] @ w, 1 - _RIGHT_LEADERS_KEPT, method="lower") - 1e-3
     return {name: round(float(value), 4) for name, value in zip([*names, BIAS], [*w, -threshold], strict=True)}

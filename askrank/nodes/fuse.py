@@ -7,11 +7,11 @@ from dataclasses import replace
 from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import WHOLE
 from askrank.nodes.first_stage import refuse_if_none_readable
-from askrank.nodes.fusion import Signals, centred, is_match, min_max, standard
+from askrank.nodes.fusion import Signals, centred, is_match, likeness, min_max, standard
 from askrank.values.candidate import Item, Skipped
 from askrank.values.ranking import Ranking, Result
 from askrank.values.state import Look, State, Update
-from askrank.values.weights import FIRST_STAGE
+from askrank.values.weights import FIRST_STAGE, LIKENESS
 
 
 async def fuse(state: State, context: Context) -> Update:
@@ -83,9 +83,12 @@ def _result(item: Item, look: Look, first_rank: int, score: float, parts: dict[s
     signals = {FIRST_STAGE: item.score or 0.0} | look.signals
     match = None
     if WHOLE in signals:
-        match = is_match(signals, state.plan.weights.verdict)
+        reading, encoded = state.readings[state.text_of(item)], state.plan.setup.first_stage not in ("scores", "order")
+        if encoded and reading.readable and not reading.is_question and not reading.names:
+            signals[LIKENESS] = likeness(signals[FIRST_STAGE], len(reading.subject.split()))
+        match = is_match(signals, state.plan.weights)
         # A "no" to words that the models cannot read says nothing about the picture.
-        match = match if match or state.readings[state.text_of(item)].readable else None
+        match = match if match or reading.readable else None
     return Result(
         item.id,
         first_rank,

@@ -62,7 +62,7 @@ class WeightBook:
         for other, fitted in self._fitted.items():
             if replace(other, model=setup.model) == setup and fitted.margin is not None:
                 fusion = self.cautious.fusion | {FIRST_STAGE: _PER_LOGIT}
-                return replace(fitted, fusion=fusion, verdict=self.cautious.verdict)
+                return replace(fitted, fusion=fusion, verdict=self.cautious.verdict, encoder_verdict={})
         return self.cautious
 
     @cached_property

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 FIRST_STAGE = "first_stage"
+LIKENESS = "likeness"
 BIAS = "bias"
 
 
@@ -30,3 +31,5 @@ class Weights:
     max_looks: int = 5
     logits: bool = False
     """Whether the first stage's weight is for an encoder's own logits, rather than for standard scores."""
+    encoder_verdict: dict[str, float] = field(default_factory=dict)
+    """Takes the place of `verdict` for a result that has the encoder's `likeness` too."""

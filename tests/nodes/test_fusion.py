@@ -1,0 +1,26 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from askrank.nodes.fusion import centred, is_match, min_max, standard
+from askrank.values.weights import Weights
+
+WEIGHTS = Weights(verdict={"whole": 1, "bias": 0.1}, encoder_verdict={"whole": 1, "likeness": 1, "bias": -10})
+
+
+def test_the_encoder_settles_a_doubt_but_does_not_overrule_a_sure_model():
+    assert is_match({"whole": 0, "weakest": 0}, WEIGHTS)
+    assert is_match({"whole": 0, "weakest": 0, "likeness": 12}, WEIGHTS)
+    assert not is_match({"whole": 0, "weakest": 0, "likeness": 2}, WEIGHTS)
+    assert is_match({"whole": 3, "weakest": 3, "likeness": 2}, WEIGHTS)
+
+
+def test_a_missing_signal_counts_as_the_others_mean():
+    assert centred([{"a": 1}, {}, {"a": 3}], "a") == [-1, 0, 1]
+    assert min_max([1, None, 3]) == [0, 0.5, 1]
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.integers(1, 20))
+def test_standard_scores_keep_the_order_on_any_scale(values, among):
+    scores = standard(sorted(values, reverse=True), among)
+    assert scores == sorted(scores, reverse=True)
+    assert all(abs(score) <= 1e6 for score in scores)
