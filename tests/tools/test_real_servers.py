@@ -83,10 +83,10 @@ async def test_ollama_takes_thin_frames_and_counts_each():
 
 @pytest.mark.parametrize("recipe", ["verify", "visa"])
 @pytest.mark.parametrize("model", ["ollama:smolvlm2", "openai:smolvlm2"])
-async def test_a_recipe_breaks_the_first_stages_tie(model, recipe):
-    candidates = [Candidate(Image.fromarray(getattr(samples, name)()), 0.5, id=name) for name in ("coffee", "chelsea")]
-    reranker = Reranker(model=model, recipe=recipe, description_tokens=24, answer_tokens=12)
-    ranking = await reranker.arerank("a tabby cat with green eyes", candidates)
+async def test_a_recipe_puts_the_right_picture_first(model, recipe):
+    candidates = [Candidate(Image.fromarray(getattr(samples, name)()), id=name) for name in ("coffee", "chelsea")]
+    reranker = Reranker(model=model, recipe=recipe, weights={"first_stage": 0}, description_tokens=24, answer_tokens=12)
+    ranking = await reranker.arerank("a tabby cat with green eyes", candidates, first_stage="order")
     assert [result.id for result in ranking] == ["chelsea", "coffee"]
     assert (ranking.looks, ranking.failed) == (2, ())
     assert ranking[0].evidence
