@@ -18,7 +18,7 @@ Array = NDArray[np.float64]
 FOLDS = 5
 _RIDGE = 4.0
 """On standardised signals, and worth a few queries: a small set cannot pull a weight far."""
-_RIGHT_LEADERS_KEPT = 0.93
+_RIGHT_LEADERS_KEPT = 0.94
 _CLEAR_GAIN = 1.0
 """In log-likelihood. A signal that explains less than this gets no weight."""
 
@@ -58,14 +58,16 @@ class Validation:
 
 def fit(samples: Sequence[Sample], start: Weights, settings: Settings, looks: float) -> Weights:
     """`start` names the signals and the widest shortlist. `looks` is the budget a query, on average."""
+    weights = replace(start, fusion=_fit_fusion(samples, start))
+    weights = weights if start.margin is None else _fit_shortlist(samples, weights, settings, looks)
+    present = [s.signals[leader] for s in samples if s.right[leader := leader_of(s, weights, settings)]]
+    absent = [sample.absent for sample in samples if sample.absent]
     answers = [name for name in start.verdict if name != BIAS]
-    weights = replace(
-        start,
-        fusion=_fit_fusion(samples, start),
-        verdict=_fit_verdict(samples, answers) or start.verdict,
-        encoder_verdict=_fit_verdict(samples, [LIKENESS, *answers]),
+    return replace(
+        weights,
+        verdict=_fit_verdict(present, absent, answers) or start.verdict,
+        encoder_verdict=_fit_verdict(present, absent, [LIKENESS, *answers]),
     )
-    return _fit_shortlist(samples, weights, settings, looks) if start.margin is not None else weights
 
 
 def cross_validate(samples: Sequence[Sample], start: Weights, settings: Settings, looks: float) -> Validation:
@@ -161,13 +163,12 @@ def _fit_shortlist(samples: Sequence[Sample], weights: Weights, settings: Settin
     return replace(weights, margin=chosen, max_looks=most)
 
 
-def _fit_verdict(samples: Sequence[Sample], names: list[str]) -> dict[str, float]:
+def _fit_verdict(present: list[Signals], absent: list[Signals], names: list[str]) -> dict[str, float]:
     """Logistic regression sets the direction, and the share of right answers to keep sets the threshold.
 
     It is empty if too few samples have the first signal.
     """
-    present = [s.signals[0] for s in samples if s.right[0] and names[0] in s.signals[0]]
-    absent = [sample.absent for sample in samples if sample.absent and names[0] in sample.absent]
+    present, absent = ([signals for signals in side if names[0] in signals] for side in (present, absent))
     if min(len(present), len(absent)) < 20:
         return {}
     x = np.array([[*(signals.get(name, 0.0) for name in names), 1.0] for signals in (*present, *absent)])

@@ -7,9 +7,10 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from askrank.nodes.context import Context
+from askrank.nodes.language import is_readable
 from askrank.nodes.names import find_names, without_names
 from askrank.nodes.wording import as_phrase, mid_sentence, read, words
-from askrank.tools.protocols import Write, object_schema
+from askrank.tools.protocols import Write
 from askrank.values.errors import CallError
 from askrank.values.state import Reading, State, Update
 
@@ -49,7 +50,7 @@ async def _read(text: str, notes: list[str], context: Context) -> Reading:
     reading = read(text)
     try:
         phrases, names, readable = await asyncio.gather(
-            _phrases(reading, context), find_names(reading, context), _readable(reading.subject, context)
+            _phrases(reading, context), find_names(reading, context), is_readable(reading.subject, context)
         )
     except CallError as error:
         notes.append(f"The query is asked as a whole, since it could not be split into key phrases: {error}")
@@ -76,16 +77,3 @@ async def _phrases(reading: Reading, context: Context) -> list[str]:
     texts = [reply.text.rpartition(",")[0] if reply.tokens_out >= tokens else reply.text for reply in replies]
     in_turn = zip_longest(*(own_phrases(text, reading.subject) for text in texts))
     return [phrase for turn in in_turn for phrase in turn if phrase][:_MOST_PHRASES]
-
-
-async def _readable(text: str, context: Context) -> bool:
-    start = " ".join(text.split()[:8])[:80]
-    # The schema keeps a chat model to the one word.
-    schema = object_schema("language", {"type": "string"})
-    request = Write(context.prompts.fill("language", query=start), 15, True, schema, copies=start, continues=True)
-    [reply] = await context.ask("writer", [request])
-    languages = {language.casefold() for language in context.settings.languages}
-    if languages == {"english"} and not re.search("[A-Za-z0-9]", text):
-        return False
-    named = set(words(reply.text)) - {"language"}
-    return bool(named) and named <= languages

@@ -53,6 +53,7 @@ def likeness(logit: float, words: int) -> float:
 
 def is_match(signals: Signals, weights: Weights) -> bool:
     """The encoder has its say only while the model has any doubt."""
-    sure = min(signals.get(WHOLE, 0.0), signals.get(WEAKEST, 0.0)) > _BEYOND_DOUBT
+    answers = signals.get(WHOLE, 0.0), signals.get(WEAKEST, 0.0)
+    sure = min(answers) > _BEYOND_DOUBT or max(answers) < -_BEYOND_DOUBT
     verdict = (LIKENESS in signals and not sure and weights.encoder_verdict) or weights.verdict
     return sum(weight * signals.get(name, 0.0) for name, weight in verdict.items()) + verdict.get(BIAS, 0.0) > 0

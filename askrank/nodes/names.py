@@ -22,7 +22,7 @@ async def find_names(reading: Reading, context: Context) -> tuple[str, ...]:
     """
     if reading.is_question:
         return ()
-    found = re.findall(r"[^\W\d_]{2,}", reading.subject)
+    found = re.findall(r"(?<![\w-])[^\W\d_]{2,}(?![\w-])", reading.subject)
     inner = re.findall(r"(?<=[\w,] )[A-Z][a-z]+", reading.subject)
     # People type short queries without capitals.
     tried = found if len(found) <= _SHORT_QUERY else [*filter(str.istitle, found[:1]), *inner]

@@ -234,6 +234,10 @@ def test_a_language_that_the_models_cannot_read_is_never_ruled_out(files, query,
     assert (ranking.found, ranking[0].match, len(ranking.notes)) == (None, None, 1)
 
 
+def test_plain_english_is_judged_whatever_language_the_model_takes_it_for(files):
+    assert listed(fake_reranker(model=ColourModel(language="Spanish")), "a cactus in bloom", files).found is False
+
+
 def test_a_language_that_the_user_vouches_for_is_judged(files):
     reranker = fake_reranker(model=ColourModel(language="German"), languages=["English", "German"])
     assert listed(reranker, "ein Hund", files).found is False

@@ -12,6 +12,7 @@ def test_the_encoder_settles_a_doubt_but_does_not_overrule_a_sure_model():
     assert is_match({"whole": 0, "weakest": 0, "likeness": 12}, WEIGHTS)
     assert not is_match({"whole": 0, "weakest": 0, "likeness": 2}, WEIGHTS)
     assert is_match({"whole": 3, "weakest": 3, "likeness": 2}, WEIGHTS)
+    assert not is_match({"whole": -3, "weakest": -3, "likeness": 20}, WEIGHTS)
 
 
 def test_a_missing_signal_counts_as_the_others_mean():
