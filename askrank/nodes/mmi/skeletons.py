@@ -10,6 +10,7 @@ from askrank.nodes.drop_uncertain import UNCERTAIN, closed_answer, is_uncertain
 from askrank.nodes.mmi.kept import detections, in_turn
 from askrank.nodes.mmi.terms import shared_terms, terms_of
 from askrank.nodes.views import media_of
+from askrank.nodes.wording import mid_sentence
 from askrank.tools.protocols import Check, View, Write
 from askrank.values.ranking import Evidence, Skeletons
 from askrank.values.state import Look, Task
@@ -28,8 +29,8 @@ async def induce(task: Task, view: View, context: Context) -> Look:
         text = (Evidence("Answer terms", ", ".join(reading.phrases) or reading.subject), *text)
     checks = [Check(question.text) for question in closed]
     if judged := task.contender and context.wants(INDUCTION) and bool(text or media):
-        sides = {"asked": _brief(text), "seen": _brief(media)}
-        checks.append(Check(context.prompts.fill(INDUCTION, media=media_of(view), query=reading.subject, **sides)))
+        sides = {"asked": _brief(text), "seen": _brief(media), "query": mid_sentence(reading.subject)}
+        checks.append(Check(context.prompts.fill(INDUCTION, media=media_of(view), **sides)))
     replies = await context.ask("model", checks, view) if checks else []
 
     shared = shared_terms([reading.subject, *said(text)], said(media))
