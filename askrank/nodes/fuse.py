@@ -42,6 +42,9 @@ async def fuse(state: State, context: Context) -> Update:
         results.append(_result(*entries[place], place + 1, ceiling, parts[place] if place < count else {}, state))
 
     verdicts = {result.match for result in results if result.evidence or result.failed}
+    found = True if True in verdicts else False if verdicts == {False} or not results else None
+    if found is False:  # the best of a bad lot must not pass for a good result
+        results = [replace(result, score=result.score / 2) for result in results]
     kept = [result for result in results if result.match or not settings.only_matches][: plan.options.get("limit")]
     ranking = Ranking(
         state.query,
@@ -49,7 +52,7 @@ async def fuse(state: State, context: Context) -> Update:
         skipped=(*state.skipped, *skipped),
         failed=tuple(Skipped(item.id, look.failed) for item, look in entries if look.failed),
         looks=len(state.looks),
-        found=True if True in verdicts else False if verdicts == {False} or not results else None,
+        found=found,
         weights=weights,
         models=state.models,
         notes=tuple(state.notes),

@@ -57,7 +57,7 @@ def test_no_candidates():
 
 def test_one_candidate_gets_a_verdict(files):
     [result] = fake_reranker().rerank("blue", files[:1])
-    assert (result.rank, result.match) == (1, False)
+    assert (result.rank, result.match, result.score) == (1, False, 0.25)
 
 
 def test_duplicates_both_stay(files):

@@ -101,11 +101,11 @@ class Chat:
 
     def log_odds(self, logits: Tensor) -> float | None:
         """Of yes against no, as the next token. None if the model would say something else altogether."""
-        yes, no = (logits.log_softmax(-1)[ids].logsumexp(0).item() for ids in self._yes_and_no)
+        yes, no = (logits.log_softmax(-1)[ids].logsumexp(0).item() for ids in self.yes_and_no)
         return yes - no if math.exp(yes) + math.exp(no) > 0.01 else None
 
     @cached_property
-    def _yes_and_no(self) -> list[list[int]]:
+    def yes_and_no(self) -> list[list[int]]:
         spellings = [[form for w in (word, word.title()) for form in (w, f" {w}")] for word in ("yes", "no")]
         return [sorted({ids[0] for form in forms if len(ids := self.encode(form)) == 1}) for forms in spellings]
 

@@ -96,7 +96,7 @@ class Trainer:
         values = []
         for request, nodes, own in zip(requests, wanted, rows.split([len(n) for n in wanted]), strict=True):
             if isinstance(request, Check):
-                yes, no = (own[0, ids].logsumexp(0) for ids in chat._yes_and_no)
+                yes, no = (own[0, ids].logsumexp(0) for ids in chat.yes_and_no)
                 values.append(yes - no)
             else:
                 last = chat.encode(chat.reply(opening.after, request.text))[-1]  # it is read, and so is in no tree
