@@ -74,7 +74,8 @@ def cross_encoder(args):
         processing_kwargs={"image": {"do_image_splitting": False}},
     )
     model.processor.chat_template = (
-        "<|im_start|>User:<image>{{ messages[0]['content'][0]['text'] }}<end_of_utterance>\nAssistant:"
+        "<|im_start|>User:{% for message in messages | reverse %}{% for part in message.content %}"
+        "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}{% endfor %}<end_of_utterance>\nAssistant:"
     )
     yes, no = (model.tokenizer.encode(word)[0] for word in (" Yes", " No"))
     encoder, top = CrossEncoder(modules=[model, LogitScore(yes, no)]), top_twenty(args)

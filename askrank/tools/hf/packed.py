@@ -87,8 +87,9 @@ class Packed:
         trees = [tree for tree in trees if len(tree.tokens) > len(tree.hidden)]
         if not trees:
             return
+        words = self._embedded([token for tree in trees for token in tree.tokens[len(tree.hidden) :]])
         # A prefix is a segment of its own, so its keys come out the same whichever questions first met it.
-        segment = partial(Segment.of, like=self._embedded([0]))
+        segment = partial(Segment.of, like=words)
         segments = [
             segment(torch.ones(len(p.embeddings), len(p.embeddings), dtype=torch.bool).tril(), Memory(), memory)
             for p, memory in prefixes.items()
@@ -100,7 +101,7 @@ class Packed:
             first = int(tree.prefix.positions.max()) + 1 if tree.prefix else 0
             positions.append((torch.tensor(tree.depths[len(tree.hidden) :]) + first).expand(self._axes, -1))
         padding = rounded_up(size := sum(segment.size for segment in segments)) - size
-        words = self._embedded([token for tree in trees for token in tree.tokens[len(tree.hidden) :]] + [0] * padding)
+        words = torch.nn.functional.pad(words, (0, 0, 0, padding))
         position_ids = torch.nn.functional.pad(torch.cat(positions, 1), (0, padding)).to(words.device)
         hidden = self.decoder(
             inputs_embeds=torch.cat([*(prefix.embeddings.to(words) for prefix in prefixes), words])[None],
