@@ -54,8 +54,7 @@ async def encode(reranker: Reranker, file: File, key: str) -> list[Embedded] | s
     encoder = await reranker.models.get("encoder")
     if (ours := await embedding_key(encoder, reranker.settings)) != key:
         raise ModelError(
-            f"A worker's encoder ({ours}) is not the index's ({key}). "
-            "Give every machine the same weights, and set `precision` so that all use one number format."
+            f"A worker's encoder ({ours}) is not the index's ({key}). Give every machine the same weights."
         )
     try:
         outcome: list[Embedded] | str = await embed_media(encoder, file.path, reranker.settings)
