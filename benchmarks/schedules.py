@@ -164,7 +164,7 @@ def main() -> None:
     parser.add_argument(
         "--crowds", nargs="*", choices=["visa", "verify"], default=["verify"], help="recipes to time in that way"
     )
-    parser.add_argument("--repeats", type=int, default=1, help="the median is printed")
+    parser.add_argument("--repeats", type=int, default=3, help="the median is printed")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
         os.environ["ASKRANK_HOME"] = work

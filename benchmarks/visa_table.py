@@ -49,7 +49,7 @@ async def main(args):
         calls = [call for k in trial.rankings for step in k.steps for call in step.calls if call.kind != "score"]
         fresh = fmean(not call.cached for call in calls) > 0.5
         fitted = ["", ""]
-        if "fusion" not in settings:
+        if "fusion" not in settings and len(cases.cases) >= 20:
             [fit] = await calibrate(cases.cases, reranker, looks=3)
             weights = ", ".join(f"{signal} {weight:.2f}" for signal, weight in fit.weights.fusion.items())
             fitted = [f"{100 * fmean(fit.validation.hits):.1f}", weights]
