@@ -9,6 +9,7 @@ from itertools import chain
 from typing import BinaryIO, TypeAlias
 
 import av
+import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
@@ -25,6 +26,8 @@ NO_FRAMES = "the video has no frame that can be decoded"
 # Playlists and concat lists name other files and addresses, so only self-contained formats are opened.
 _SELF_CONTAINED = {"format_whitelist": "mov,matroska,avi,gif,mpegts,mpeg,asf,flv,ogg", "protocol_whitelist": "none"}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+# FFmpeg's scaler refuses these colour matrices: "reserved" is read as unspecified, and one BT.2020 as the other.
+_NEAREST_MATRIX = {3: 2, 10: 9}
 _FULL_HD = 1920 * 1080 * 30
 _EPSILON = 1e-4
 
@@ -102,9 +105,12 @@ class Video:
         """Upright, with square pixels."""
         size = fit((max(1, round(frame.width * self._aspect)), frame.height))
         clear = frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
-        scaled = self._scaler.reformat(frame, *size, "rgba" if clear else "rgb24", interpolation="AREA", threads=1)
+        frame.colorspace = _NEAREST_MATRIX.get(frame.colorspace, frame.colorspace)
+        with explained("its colours cannot be converted to RGB: encode it again as BT.709", av.FFmpegError):
+            scaled = self._scaler.reformat(frame, *size, "rgba" if clear else "rgb24", interpolation="AREA", threads=1)
         picture = Image.fromarray(scaled.to_ndarray())
         picture = to_rgb(picture, size) if clear else picture
+        picture = picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if _mirrored(frame) else picture
         return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
     def _open(self) -> None:
@@ -200,3 +206,10 @@ class Video:
                 if frame.key_frame:
                     owed = [time for time in owed if time >= self._time(frame)]
                 yield owed.pop(0) if owed else self._time(frame), frame
+
+
+def _mirrored(frame: av.VideoFrame) -> bool:
+    """`rotation` leaves this out, and so takes a left-right mirror for a half turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32, 5).tolist() if matrix else (1, 0, 0, 0, 1)
+    return bool(a * d < b * c)

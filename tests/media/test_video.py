@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageChops, ImageDraw
+from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 from askrank.media import video
 from askrank.media.read import is_video, key_times, read_frames, read_spans
@@ -148,12 +148,30 @@ def test_an_animated_gif_is_a_video(tmp_path):
     assert shown(span.frames) == shown(read_frames(str(tmp_path / "a.gif"), span.times, 64)) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_rotation(tmp_path, degrees):
-    stored = [scene(1).rotate(-degrees, expand=True)] * 3
-    source = write_video(tmp_path / "a.mov", stored, prepare=lambda stream: stream.set_display_rotation(degrees))
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_rotation(tmp_path, degrees, mirror):
+    stored = [(ImageOps.mirror(scene(1)) if mirror else scene(1)).rotate(-degrees, expand=True)] * 3
+    source = write_video(tmp_path / "a.mov", stored, prepare=lambda video: video.set_display_rotation(degrees, mirror))
     for frame in spans_of(source)[0].frames + read_frames(source, [0.2], 96):
         assert frame.size == (96, 64) and difference(frame, scene(1)) < 5
+
+
+def tagged(path, matrix, **options):
+    return write_video(
+        path, [scene(1)] * 3, prepare=lambda stream: setattr(stream.codec_context, "colorspace", matrix), **options
+    )
+
+
+def test_colour_matrices_that_the_scaler_refuses(tmp_path):
+    reserved, constant_luminance, ycgco = 3, 10, 8
+    for source in (
+        tagged(tmp_path / "a.webm", reserved, codec="libvpx-vp9"),
+        tagged(tmp_path / "a.mp4", constant_luminance),
+    ):
+        assert difference(read_frames(source, (), 96)[0], scene(1)) < 5
+    with pytest.raises(MediaError, match="colours cannot be converted"):
+        read_frames(tagged(tmp_path / "b.mp4", ycgco), (), 96)
 
 
 def test_pixels_are_made_square(tmp_path):
