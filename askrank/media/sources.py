@@ -13,8 +13,9 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
+import httpx
 from cachetools import LRUCache
 from PIL import Image
 
@@ -180,20 +181,16 @@ def _open(content: bytes | str) -> BinaryIO:
 
 
 def _fetch(url: str) -> bytes:
-    if not url.lower().startswith(("http://", "https://")):
-        raise MediaError("only http and https URLs can be fetched")
-    with explained("cannot be fetched"), urllib.request.build_opener(_NoFTP).open(url, timeout=30) as response:
-        too_large = (response.length or 0) > MAX_DOWNLOAD_BYTES
-        data: bytes = b"" if too_large else response.read(MAX_DOWNLOAD_BYTES + 1)
-        if too_large or len(data) > MAX_DOWNLOAD_BYTES:
-            raise MediaError(f"over {MAX_DOWNLOAD_BYTES // 10**6} MB: download it, and give its path")
-        if response.length:
-            raise MediaError("the download was cut off")
-    return data
-
-
-class _NoFTP(urllib.request.FTPHandler):
-    """FTP is the one other scheme to which urllib follows a redirect."""
-
-    def ftp_open(self, req: urllib.request.Request) -> NoReturn:
-        raise MediaError("only http and https URLs can be fetched")
+    with (
+        explained("cannot be fetched"),
+        explained("only http and https URLs can be fetched", httpx.UnsupportedProtocol),
+        httpx.stream("GET", url, follow_redirects=True, timeout=30) as response,
+    ):
+        if not response.is_success:  # The library's own error quotes the URL, and any password in it.
+            raise MediaError(f"cannot be fetched (status {response.status_code} {response.reason_phrase})")
+        data, promised = io.BytesIO(), int(response.headers.get("content-length", 0))
+        for chunk in response.iter_bytes():
+            data.write(chunk)
+            if max(data.tell(), promised) > MAX_DOWNLOAD_BYTES:
+                raise MediaError(f"over {MAX_DOWNLOAD_BYTES // 10**6} MB: download it, and give its path")
+    return data.getvalue()

@@ -166,3 +166,13 @@ def test_a_failed_download_is_named(server, monkeypatch, name, reason):
     candidate = Candidate(f"{server[0]}/{name}")
     with pytest.raises(MediaError, match=reason):
         content(reference(candidate, fetch_urls=True))
+
+
+def test_a_url_may_hold_spaces_accents_and_a_login(server, tmp_path):
+    (tmp_path / "my café.jpg").write_bytes(b"coffee")
+    address = server[0].replace("//", "//me:sesame@")
+    found, missing = Candidate(f"{address}/my café.jpg"), Candidate(f"{address}/missing.jpg")
+    assert content(reference(found, fetch_urls=True)) == b"coffee"
+    with pytest.raises(MediaError, match="404") as caught:
+        content(reference(missing, fetch_urls=True))
+    assert "sesame" not in str(caught.value)
