@@ -44,6 +44,7 @@ class Loopback(ThreadingHTTPServer):
         self.script, self.usual = [], Say()
         self.digest, self.capabilities, self.picture_tokens = "abc", ["completion", "vision"], 64
         self.show = {"model_info": {"general.architecture": "toy", "toy.context_length": 32768}}
+        self.pages = {}
         self.chats, self.paths, self.arrivals, self.logins = [], [], [], []
         self.hanging, self.hung_up = threading.Semaphore(0), threading.Semaphore(0)
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
@@ -64,7 +65,8 @@ class _Handler(BaseHTTPRequestHandler):
             "/api/show": self.server.show | {"capabilities": self.server.capabilities},
             "/v1/models": {"data": [{"id": "toy", "root": self.server.digest, "created": time.time()}]},
         }
-        self._send(Raw(200, json.dumps(pages[self.path])) if self.path in pages else Raw(404))
+        page = (pages | self.server.pages).get(self.path, Raw(404))
+        self._send(page if isinstance(page, Raw) else Raw(200, json.dumps(page)))
 
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))

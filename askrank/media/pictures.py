@@ -92,9 +92,9 @@ def to_bytes(picture: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def padded(picture: Image.Image) -> Image.Image:
-    """Vision models' processors fail on very thin or tiny pictures, so those get a grey border."""
-    least = max(_THINNEST, math.ceil(max(picture.size) / _MOST_ASPECT))
+def padded(picture: Image.Image, least: int | None = None) -> Image.Image:
+    """Vision models fail on very thin or tiny pictures, so a grey border brings each side up to `least`."""
+    least = least or max(_THINNEST, math.ceil(max(picture.size) / _MOST_ASPECT))
     if min(picture.size) >= least:
         return picture
     ground = Image.new("RGB", (max(picture.width, least), max(picture.height, least)), "grey")

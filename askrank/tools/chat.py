@@ -8,11 +8,13 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from PIL import Image
 
+from askrank.media.pictures import padded
 from askrank.tools.loop import on_own_loop
 from askrank.tools.protocols import Card, Check, Likelihood, Reply, Request, View, Write
 from askrank.tools.server import Refused, Server
@@ -21,11 +23,14 @@ from askrank.tools.yes_no import Likeliest, yes_no_log_odds
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
 
-TOP_TOKENS = 20
+NOT_EVERYWHERE = ("temperature", "logprobs", "many logprobs", "short replies")
+"""Features that one hosted service or another refuses."""
 PICTURE_SIDE = 768
 FRAME_SIDE = 448
 _SHORTEST_SIDE = 64
 _CHECK_TOKENS = 3  # Enough for a line break or "**" before the answer.
+_TOP_TOKENS, _FEW_TOP_TOKENS = 20, 5
+_LEAST_HOSTED_TOKENS = 16
 _PROBE = "Is snow white? Answer yes or no."
 
 
@@ -38,7 +43,8 @@ class Turn:
     pictures: tuple[str, ...] = ()
     stop: list[str] | None = None
     schema: dict[str, Any] | None = None
-    log_probabilities: bool = False
+    top_tokens: int = 0
+    """How many log-probabilities to ask for at each place."""
 
     def parts(self) -> list[Any]:
         """The message's content in the OpenAI form, which LangChain takes too."""
@@ -63,10 +69,11 @@ def likeliest(entries: Sequence[Any] | None) -> list[Likeliest]:
 class ChatModel(ABC):
     """A `Model` behind a server."""
 
-    def __init__(self, name: str, settings: Settings, server: Server, optional: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, settings: Settings, server: Server, features: Sequence[str] = ("logprobs",)) -> None:
         self._name, self._settings, self._server = name, settings, server
-        self._features = ["logprobs", *optional]
-        """What is asked of the server beyond a plain chat. Those it refuses are dropped, from the end."""
+        self._features = features
+        """What this kind of server may refuse, the most wanted first."""
+        self._refused: set[str] = set()
         self._card: Card | None = None
         self._meeting = asyncio.Lock()
         self._answers_checks = False
@@ -105,11 +112,15 @@ class ChatModel(ABC):
         try:
             said, retries = await self._complete(turn)
         except Refused:
-            if not (isinstance(request, Write) and request.schema):
+            if isinstance(request, Write) and request.schema:
+                return await self._reply(replace(request, schema=None), pictures)
+            if not turn.stop:
                 raise
-            return await self._reply(replace(request, schema=None), pictures)
+            # Some services take no stop word, or none that is only a line break. The reply is cut here anyway.
+            said, retries = await self._complete(replace(turn, stop=None))
+            self._refused.add("stop")
         text, thought = _without_thoughts(said)
-        one_line = bool(turn.stop)
+        one_line = _one_line(request)
         if not text.strip() and (thought or not one_line):
             why = (
                 "spent its whole reply on thinking. Choose its instruct version" if thought else "replied with nothing"
@@ -120,11 +131,13 @@ class ChatModel(ABC):
 
     def _turn(self, request: Check | Write, pictures: tuple[str, ...] = ()) -> Turn:
         prompt = plain_words(request.prompt)
+        least = _LEAST_HOSTED_TOKENS if "short replies" in self._refused else 0
         if isinstance(request, Check):
-            return Turn(prompt, _CHECK_TOKENS, pictures, log_probabilities="logprobs" in self._features)
-        # A server lays JSON out over several lines, and the schema ends it anyway.
-        stop = ["\n"] if request.one_line and not request.schema else None
-        return Turn(prompt, request.max_tokens, pictures, stop, request.schema)
+            top = _FEW_TOP_TOKENS if "many logprobs" in self._refused else _TOP_TOKENS
+            top = 0 if "logprobs" in self._refused else top
+            return Turn(prompt, max(_CHECK_TOKENS, least), pictures, top_tokens=top)
+        stop = ["\n"] if _one_line(request) and "stop" not in self._refused else None
+        return Turn(prompt, max(request.max_tokens, least), pictures, stop, request.schema)
 
     async def _complete(self, turn: Turn) -> tuple[Completion, int]:
         return await self._server.call(lambda: self._send(turn))
@@ -146,18 +159,26 @@ class ChatModel(ABC):
         self._answers_checks = bool(text) and yes_no_log_odds(text, said.places) is not None
         if vision is None:
             vision = await self._sees(said)
-        facts = json.dumps([identity, self._features, self._settings.resolution], sort_keys=True)
+        taken = [feature for feature in self._features if feature not in self._refused]
+        facts = json.dumps([identity, taken, self._settings.resolution], sort_keys=True)
         revision = f"{hashlib.sha256(facts.encode()).hexdigest()[:12]} at {self._server.address}"
         return Card(self._name, revision, vision=vision, log_probabilities=bool(said.places))
 
     async def _probe(self) -> Completion:
-        while True:
-            try:
-                return (await self._complete(self._turn(Check(_PROBE))))[0]
-            except Refused:
-                if not self._features:
-                    raise
-                self._features.pop()
+        """With every feature, or else with each one added in turn, since a refusal need not say what it is about."""
+        with suppress(Refused):
+            return await self._probe_without(set())
+        said, refused = None, set(self._features)
+        for feature in self._features:
+            with suppress(Refused):
+                said = await self._probe_without(refused - {feature})
+                refused.remove(feature)
+        self._refused = refused
+        return said or await self._probe_without(refused)
+
+    async def _probe_without(self, features: set[str]) -> Completion:
+        self._refused = features
+        return (await self._complete(self._turn(Check(_PROBE))))[0]
 
     async def _sees(self, unshown: Completion) -> bool:
         try:
@@ -174,14 +195,15 @@ class ChatModel(ABC):
         return tuple(_encode(frame, number) for number, frame in enumerate(view.read(side)))
 
 
+def _one_line(request: Check | Write) -> bool:
+    # A server lays JSON out over several lines, and the schema ends it anyway.
+    return isinstance(request, Write) and request.one_line and not request.schema
+
+
 def _encode(frame: Image.Image, number: int) -> str:
-    # A very thin picture crashes some models, so it gets a border.
-    least = max(_SHORTEST_SIDE, max(frame.size) // 16)
-    width, height = max(frame.width, least), max(frame.height, least)
+    frame = padded(frame, max(_SHORTEST_SIDE, max(frame.size) // 16))
     # Some models fuse neighbours of one size into a single frame, so every other one loses a column.
-    canvas = Image.new("RGB", (width - number % 2, height), "gray")
-    canvas.paste(frame, ((width - frame.width) // 2, (height - frame.height) // 2))
-    canvas.save(file := io.BytesIO(), "JPEG", quality=95)
+    frame.crop((0, 0, frame.width - number % 2, frame.height)).save(file := io.BytesIO(), "JPEG", quality=95)
     return base64.b64encode(file.getvalue()).decode()
 
 

@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import SecretStr
 
-from askrank.tools.chat import TOP_TOKENS, ChatModel, Completion, Turn, likeliest
+from askrank.tools.chat import NOT_EVERYWHERE, ChatModel, Completion, Turn, likeliest
 from askrank.tools.ollama_model import GREEDY, context_size, ollama_address
 from askrank.tools.server import Server
 from askrank.values.errors import CallError
@@ -25,7 +25,7 @@ class LangChainModel(ChatModel):
         url = self._text("base_url", "openai_api_base", "anthropic_api_url", "azure_endpoint")
         url = ollama_address(url) if self._ollama else url or type(chat).__name__
         keys = [value.get_secret_value() for value in self._fields.values() if isinstance(value, SecretStr)]
-        super().__init__(label, settings, Server(label, url, settings, 1 if self._ollama else 4, keys))
+        super().__init__(label, settings, Server(label, url, settings, 1 if self._ollama else 4, keys), NOT_EVERYWHERE)
 
     async def _identify(self) -> tuple[Any, bool | None]:
         # An object's own text may hold its address in memory, which would differ in every run.
@@ -36,7 +36,7 @@ class LangChainModel(ChatModel):
         options = self._options(turn)
         reply = await _invoke(self._chat.model_copy(update=options), turn)
         usage: Any = reply.usage_metadata or {}
-        if self._ollama and usage.get("input_tokens", 0) >= options["num_ctx"]:
+        if self._ollama and _was_cut(turn, usage.get("input_tokens", 0), options["num_ctx"]):
             raise CallError(f"Ollama cut the prompt for {self._name}. Give the chat model a larger num_ctx.")
         listed = reply.response_metadata.get("logprobs")
         return Completion(
@@ -52,16 +52,21 @@ class LangChainModel(ChatModel):
         wanted: dict[str, Any] = dict.fromkeys(
             ("max_tokens", "max_output_tokens", "max_new_tokens", "num_predict"), turn.max_tokens
         )
-        if "logprobs" in self._features:  # A model that refuses these tends to refuse a temperature too.
+        if "temperature" not in self._refused:
             wanted["temperature"] = 0
-        if turn.log_probabilities:
-            wanted |= {"logprobs": True, "top_logprobs": TOP_TOKENS}
+        if turn.top_tokens:
+            wanted |= {"logprobs": True, "top_logprobs": turn.top_tokens}
         if self._ollama:
             wanted |= GREEDY | {"reasoning": False, "num_ctx": self._fields["num_ctx"] or context_size(self._settings)}
         return {name: value for name, value in wanted.items() if name in self._fields}
 
     def _text(self, *names: str) -> str | None:
         return next((value for name in names if isinstance(value := self._fields.get(name), str) and value), None)
+
+
+def _was_cut(turn: Turn, tokens: int, context: int) -> bool:
+    # Ollama 0.24 cuts to the whole context. Later ones cut text to its first 4 or 5 tokens and half of the rest.
+    return tokens >= context or (not turn.pictures and tokens - context // 2 in (2, 3))
 
 
 async def _invoke(chat: BaseChatModel, turn: Turn) -> AIMessage:

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 import ollama
 
-from askrank.tools.chat import PICTURE_SIDE, TOP_TOKENS, ChatModel, Completion, Turn, likeliest
+from askrank.tools.chat import PICTURE_SIDE, ChatModel, Completion, Turn, likeliest
 from askrank.tools.server import Server
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
@@ -58,7 +58,7 @@ class OllamaModel(ChatModel):
             "truncate": False,
             "shift": False,
             **({"format": turn.schema} if turn.schema else {}),
-            **({"logprobs": True, "top_logprobs": TOP_TOKENS} if turn.log_probabilities else {}),
+            **({"logprobs": True, "top_logprobs": turn.top_tokens} if turn.top_tokens else {}),
         }
         # chat() cannot send "truncate", without which Ollama cuts a long prompt and says nothing.
         reply = await self._client()._request(ollama.ChatResponse, "POST", "/api/chat", json=body)

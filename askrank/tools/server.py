@@ -1,6 +1,7 @@
 """Calls to a model server: its address, its limits, timeouts and retries. All of it runs on askrank's own loop."""
 
 import asyncio
+import ssl
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -20,6 +21,8 @@ Out = TypeVar("Out")
 
 BACKOFF = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.25)
 _PASSING = {408, 429, 500, 502, 503, 504, 529}
+# Words that make another status a refusal: OpenAI's, OpenRouter's and llama-server's.
+_REFUSALS = {403: "logprobs", 404: "image input", 500: "image input"}
 
 
 class Refused(CallError):
@@ -85,17 +88,21 @@ class Server:
         who = f"{self._model} at {self.address}"
         after = f" ({tries} tries)" if tries > 1 else ""
         status = _status(error)
-        if status in {401, 403}:
-            return ModelError(f"{who} refused the credentials (status {status}). Check its API key or password.")
+        if status in {400, 413, 422} or (status in _REFUSALS and _REFUSALS[status] in said):
+            return Refused(f"{who} refused the request (status {status}): {said}")
+        if status == 401:
+            return ModelError(f"{who} refused the credentials (status 401). Check its API key or password.")
+        if status == 403:
+            return ModelError(f"{who} denied access (status 403): {said}. Check its API key, and what that allows.")
         if status == 404:
             return ModelError(f"{who} was not found: {said}. Check the model's name and the server's address.")
-        if status in {400, 413, 422}:
-            return Refused(f"{who} refused the request (status {status}): {said}")
         if status:
             return CallError(f"{who} failed with status {status}{after}: {said}")
         if isinstance(error, TimeoutError):
             seconds = self._settings.call_timeout
             return CallError(f"{who} did not reply in {seconds:g} s{after}. Raise call_timeout or lower concurrency.")
+        if tls := _tls_fault(error):
+            return CallError(f"{who} gave no secure connection ({tls}). Check its certificate, and that it uses https.")
         if _unreachable(error):
             return CallError(f"{who} cannot be reached{after}. Check that the server is running there.")
         return CallError(f"{who} gave no usable reply{after}: {said}")
@@ -121,6 +128,12 @@ def _unreachable(error: BaseException) -> bool:
     # By name for the providers' clients, each of which has its own class.
     named = type(error).__name__.endswith("ConnectionError")
     return named or isinstance(error, ConnectionError | httpx.TransportError)
+
+
+def _tls_fault(error: BaseException | None) -> str | None:
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return getattr(error, "reason", None)
 
 
 def _passing(error: BaseException) -> bool:

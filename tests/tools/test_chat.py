@@ -92,6 +92,96 @@ async def test_a_server_that_refuses_the_thinking_switch_keeps_its_log_probabili
     assert (await (await connect()).card()).log_probabilities
 
 
+def hosted(request):
+    """Refuses what OpenAI's newer models do."""
+    if "max_tokens" in request:
+        return Raw(400, '{"error": "Use max_completion_tokens instead."}')
+    thinks = request.get("reasoning_effort") != "none"
+    if "chat_template_kwargs" in request or "stop" in request or request["max_completion_tokens"] < 16:
+        return Raw(400)
+    return Raw(400) if thinks else Say("Yes\nIt is.")
+
+
+@only("openai")
+async def test_a_hosted_model_is_sent_only_what_it_takes(connect, server):
+    server.usual = hosted
+    model = await connect()
+    replies = await model.ask([*CHECK, *[Write("Name it.", 9, one_line=True)] * 2], view())
+    assert (replies[0].value, replies[1].text, replies[2].text) == (pytest.approx(2.0), "Yes", "Yes")
+    assert ["stop" in chat for chat in server.chats] == [False, True, False, False]
+    assert {chat["temperature"] for chat in server.chats} == {0}
+
+
+@only("openai")
+@pytest.mark.parametrize(
+    ("refuses", "refusal", "sent"),
+    [
+        (lambda chat: chat.get("top_logprobs", 0) > 5, Raw(400), (5, 0)),
+        (lambda chat: "temperature" in chat, Raw(400), (20, None)),
+        (lambda chat: "reasoning_effort" in chat, Raw(422), (20, 0)),
+        (lambda chat: "logprobs" in chat, Raw(403, '{"error": "You may not request logprobs"}'), (None, 0)),
+    ],
+)
+async def test_one_refused_option_costs_no_other(connect, server, refuses, refusal, sent):
+    server.usual = lambda request: refusal if refuses(request) else Say()
+    [reply] = await (await connect()).ask(CHECK, view())
+    [chat] = server.chats
+    assert reply.value == pytest.approx(2.0)
+    assert (chat.get("top_logprobs"), chat.get("temperature")) == sent
+    assert (chat["max_tokens"], chat["chat_template_kwargs"]) == (3, {"enable_thinking": False})
+
+
+@every
+async def test_a_server_that_refuses_everything_is_quoted(server, kind):
+    server.usual = Raw(400)
+    await fails_for_all(BACK_ENDS[kind](server.url, Settings()).card(), "no luck")
+
+
+@only("openai")
+@pytest.mark.parametrize("status", [400, 404, 500])
+async def test_a_model_that_refuses_pictures_can_still_write(connect, server, status):
+    server.usual = lambda request: Raw(status, '{"error": "no image input"}') if pictures(request) else Say()
+    model = await connect()
+    assert (await model.ask([Write("Hello", 5)]))[0].text == "Yes"
+    await fails_for_all(model.ask(CHECK, view()), "cannot see pictures")
+
+
+@only("openai")
+async def test_a_router_is_asked_about_the_named_model(connect, server):
+    server.pages = {"/v1/models": {"data": [{"id": "toy", "owned_by": "llamacpp"}]}, "/props": {"model_path": "none"}}
+    server.pages["/props?model=toy"] = {"model_path": "one.gguf", "modalities": {"vision": False}}
+    first = await (await connect()).card()
+    server.pages["/props?model=toy"]["model_path"] = "other.gguf"
+    assert not first.vision
+    assert (await (await connect()).card()).revision != first.revision
+
+
+@pytest.mark.parametrize("listing", [[{"id": "toy"}], {"data": [{"id": "toy", "aliases": None}]}])
+@pytest.mark.parametrize("name", ["toy", "toy:nitro"])
+async def test_gateways_list_models_in_their_own_ways(server, listing, name):
+    server.pages["/v1/models"] = listing
+    await BACK_ENDS["openai"](server.url, Settings(), name).card()
+    assert server.chats[0]["model"] == name
+
+
+async def test_a_web_page_in_place_of_the_protocol_is_named(server):
+    server.pages["/models"] = Raw(200, "<!doctype html>", {"Content-Type": "text/html"})
+    await fails_for_all(OpenAIModel("toy", Settings(), server.url).card(), "ends in /v1")
+
+
+@only("openai")
+async def test_a_reply_in_parts_is_read_as_its_text(connect, server):
+    model = await connect()
+    server.usual = Say([{"type": "thinking", "thinking": []}, {"type": "text", "text": "A dog."}])
+    assert (await model.ask([Write("Describe.", 50)]))[0].text == "A dog."
+
+
+@direct
+async def test_a_tls_fault_is_not_called_a_stopped_server(server, kind):
+    model = BACK_ENDS[kind](server.url.replace("http:", "https:"), Settings(retries=0))
+    await fails_for_all(model.card(), "no secure connection")
+
+
 @direct
 async def test_the_card_is_fetched_once_and_follows_the_model_and_the_server(connect, server, kind):
     model = await connect()
@@ -162,6 +252,10 @@ async def test_a_prompt_that_ollama_cut_behind_langchain_is_a_failure(connect, s
     server.picture_tokens = 8182
     with pytest.raises(CallError, match="cut the prompt"):
         await model.ask(CHECK, view())
+    halved = {"message": {"role": "assistant", "content": "Yes"}, "done": True, "eval_count": 1}
+    server.usual = Raw(200, json.dumps(halved | {"prompt_eval_count": 4098}))
+    with pytest.raises(CallError, match="cut the prompt"):
+        await model.ask([Write("word " * 9000, 5)])
 
 
 @only("ollama", "langchain")
@@ -236,7 +330,9 @@ async def test_json_of_the_wrong_shape_fails_one_call(connect, server, body):
 
 
 @every
-@pytest.mark.parametrize(("status", "error"), [(400, CallError), (401, ModelError), (404, ModelError)])
+@pytest.mark.parametrize(
+    ("status", "error"), [(400, CallError), (401, ModelError), (403, ModelError), (404, ModelError)]
+)
 async def test_a_lasting_fault_is_not_retried(connect, server, status, error):
     model = await connect()
     server.usual = Raw(status)
@@ -305,7 +401,7 @@ async def test_a_server_killed_mid_run_fails_each_call_that_is_left(connect, ser
 
 
 @direct
-@pytest.mark.parametrize("status", [401, 500])
+@pytest.mark.parametrize("status", [401, 403, 500])
 async def test_credentials_are_sent_and_never_shown(server, kind, monkeypatch, status):
     key, password = "sk-hush", "open%20sesame"
     monkeypatch.setenv(f"{kind.upper()}_API_KEY", key)
