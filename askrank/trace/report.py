@@ -46,10 +46,13 @@ class _Query:
     right: Collection[str]
 
     @property
+    def results(self) -> Sequence[Result]:
+        return self.ranking.results if self.ranking else ()
+
+    @property
     def ranks(self) -> tuple[int, int] | None:
         """Of the best right answer, before and after; without labels, of the leader."""
-        results = self.ranking.results if self.ranking else ()
-        shown = [result for result in results if result.id in self.right] if self.right else results[:1]
+        shown = [result for result in self.results if result.id in self.right] if self.right else self.results[:1]
         return (min(r.first_rank for r in shown), min(r.rank for r in shown)) if shown else None
 
     @property
@@ -60,9 +63,8 @@ class _Query:
 
     def cards(self, most: int) -> list[Result]:
         """The first results, and the best right answer wherever it is."""
-        results = self.ranking.results if self.ranking else ()
-        best = next((result for result in results if result.id in self.right), None)
-        return [result for place, result in enumerate(results) if place < most or result is best]
+        best = next((result for result in self.results if result.id in self.right), None)
+        return [result for place, result in enumerate(self.results) if place < most or result is best]
 
 
 def write_report(
