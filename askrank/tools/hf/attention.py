@@ -1,5 +1,7 @@
 """Attention over many separate sequences in one row of tokens, at a cost that is linear in their number."""
 
+import itertools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +13,7 @@ PACKED = "askrank_packed"
 TOWER = "askrank_tower"
 
 _KEY_STEP = 32
+_LARGEST_SUM = 2.0**100
 
 
 @dataclass
@@ -77,8 +80,16 @@ def _tower(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _: Any, *, scaling: float, **extra: Any
 ) -> tuple[Tensor, None]:
     """Unmasked attention on a CPU, a head at a time so that the scores stay in the processor's cache."""
-    heads = zip(*(x.flatten(0, 1).contiguous() for x in (query * scaling, key, value)), strict=True)
-    return torch.stack([(q @ k.T).softmax(-1) @ v for q, k, v in heads]).view(query.shape).transpose(1, 2), None
+    # A softmax is half as fast as the powers alone. Centred keys leave it as it is, and keep a row's sum above one.
+    queries, keys = query * (scaling * math.log2(math.e)), key - key.mean(2, keepdim=True)
+    powers = query.new_empty(query.shape[2], key.shape[2])
+    output, sums = value.new_empty(value.shape), value.new_empty(*value.shape[:3], 1)
+    for at in itertools.product(*map(range, query.shape[:2])):
+        torch.sum(torch.mm(queries[at], keys[at].T, out=powers).exp2_(), 1, keepdim=True, out=sums[at])
+        torch.mm(powers, value[at], out=output[at])
+    if sums.max() > _LARGEST_SUM:
+        return nn.functional.scaled_dot_product_attention(query, key, value, scale=scaling).transpose(1, 2), None
+    return output.div_(sums).transpose(1, 2), None
 
 
 AttentionInterface.register(PACKED, _packed)

@@ -21,11 +21,11 @@ _TICKS = 1000
 class Chat:
     """A model's processor, or for a text-only model its tokenizer."""
 
-    def __init__(self, processor: Any, config: Any, generation: Any, resolution: int | None) -> None:
+    def __init__(self, name: str, processor: Any, config: Any, generation: Any, resolution: int | None) -> None:
         self.processor = processor
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self._tiled = config.model_type in _TILED
-        self._name, self._resolution = config.name_or_path, resolution
+        self._name, self._resolution = name, resolution
         if getattr(getattr(processor, "video_processor", None), "cap_pixels_per_frame", False) is None:
             processor.video_processor.cap_pixels_per_frame = False  # the resolution caps them; left open, Qwen warns
         self.context: int = getattr(config.get_text_config(), "max_position_embeddings", 1 << 20)

@@ -9,35 +9,23 @@ import transformers
 from PIL.Image import Image
 
 from askrank.tools import worker
-from askrank.tools.hf.loading import network, placement, pretrained, revision
+from askrank.tools.hf.loading import network, revision
+from askrank.tools.hf.local import Local
 from askrank.tools.protocols import Card
 from askrank.values.ranking import Region
-from askrank.values.settings import Settings
 
 _SURE = 0.7
 _AREA = 320 * 432
 """An eighth of the pixels that DETR was trained on. It still finds what is large enough for a caption to name."""
 
 
-class TransformersDetector:
-    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
-        self._name, self._settings = name, settings
-        self._where = placement(place, settings.precision)
-        self._known: Card | None = None
-
-    async def card(self) -> Card:
-        self._known = self._known or await worker.alone(
-            lambda: Card(f"hf:{self._name}", self._config and revision(self._name), vision=True)
-        )
-        return self._known
-
+class TransformersDetector(Local):
     async def detect(self, pictures: Sequence[Image]) -> list[list[Region]]:
         """Each picture's objects. A region's weight is the model's confidence."""
         return await worker.alone(lambda: [self._detect(picture) for picture in pictures])
 
-    @cached_property
-    def _config(self) -> Any:
-        return pretrained(transformers.AutoConfig, self._name, self._settings)
+    def _describe(self, config: Any) -> Card:
+        return Card(f"hf:{self._name}", revision(self._name), vision=True)
 
     @cached_property
     def _network(self) -> Any:
@@ -45,7 +33,7 @@ class TransformersDetector:
 
     @cached_property
     def _processor(self) -> Any:
-        return pretrained(transformers.AutoImageProcessor, self._name, self._settings)
+        return self._load(transformers.AutoImageProcessor)
 
     @torch.inference_mode()
     def _detect(self, picture: Image) -> list[Region]:

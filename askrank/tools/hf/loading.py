@@ -1,6 +1,8 @@
 """Find a model's files, and choose where and in which number format it runs."""
 
 import hashlib
+import os
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,7 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 
+from askrank.tools.hf.heap import keep_freed_memory
 from askrank.tools.hf.mapping import mapped_briefly
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
@@ -50,7 +53,8 @@ def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> An
     transformers.logging.set_verbosity_error()
     try:
         try:
-            return loader.from_pretrained(name, local_files_only=True, **options)
+            # Given a name, the hub's client would make a request of its own even for local files.
+            return loader.from_pretrained(_downloaded(name) or name, local_files_only=True, **options)
         except (OSError, ValueError):
             return loader.from_pretrained(name, **options)
     # torch reports a device that is not there with an AssertionError or a RuntimeError.
@@ -61,14 +65,26 @@ def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> An
         transformers.logging.set_verbosity(verbosity)
 
 
-def network(loader: Any, name: str, settings: Settings, where: Placement) -> Any:
-    """A model's weights, in place and ready for inference. transformers would make up any that the files lack."""
-    with mapped_briefly() if where.device == "cpu" and where.dtype != torch.float32 else nullcontext():
+def network(
+    loader: Any, name: str, settings: Settings, where: Placement, to_quantise: Callable[[Any], list[Any]] | None = None
+) -> Any:
+    """A model's weights, in place and ready for inference. transformers would make up any that the files lack.
+
+    The linear layers in the parts that `to_quantise` picks stay on disk, in the file's format, until they are read.
+    """
+    if where.device == "cpu":
+        keep_freed_memory()
+    dtype = "auto" if to_quantise else where.dtype
+    with mapped_briefly() if where.device == "cpu" and (to_quantise or dtype != torch.float32) else nullcontext():
         model, report = pretrained(
-            loader, name, settings, dtype=where.dtype, device_map=where.device, output_loading_info=True
+            loader, name, settings, dtype=dtype, device_map=where.device, output_loading_info=True
         )
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"{name} has no weights for {missing[0]}, so it is the wrong kind of model for this role.")
+    if to_quantise:
+        left = {layer for part in to_quantise(model) for layer in part.modules() if isinstance(layer, torch.nn.Linear)}
+        for weight in (w for layer in model.modules() if layer not in left for w in layer.parameters(recurse=False)):
+            weight.data = weight.data.to(where.dtype)
     return model.eval().requires_grad_(False)
 
 
@@ -77,7 +93,13 @@ def revision(name: str | Path) -> str:
     if Path(name).is_dir():
         files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(Path(name).iterdir()) if f.is_file()]
         return hashlib.sha256(repr(files).encode()).hexdigest()[:12]
-    return Path(str(try_to_load_from_cache(str(name), "config.json"))).parent.name[:12]
+    return Path(str(_downloaded(str(name)))).name[:12]
+
+
+def _downloaded(name: str) -> str | None:
+    """The model's folder in the hub's cache."""
+    config = None if os.path.isdir(name) else try_to_load_from_cache(name, "config.json")
+    return os.path.dirname(config) if isinstance(config, str) else None
 
 
 def _explained(error: Exception) -> str:

@@ -15,10 +15,11 @@ from transformers.models.auto import modeling_auto
 from askrank.tools import worker
 from askrank.tools.cache import Cache, key_of
 from askrank.tools.hf.chat import Chat, shared_start
-from askrank.tools.hf.loading import network, placement, pretrained, revision
+from askrank.tools.hf.loading import network, revision
+from askrank.tools.hf.local import Local
 from askrank.tools.hf.packed import Opening, Packed, can_pack
 from askrank.tools.hf.plain import ask_plainly
-from askrank.tools.hf.tower import Tower
+from askrank.tools.hf.tower import Tower, int8_towers
 from askrank.tools.hf.tree import Tree
 from askrank.tools.protocols import Card, Reply, Request, View, Write
 from askrank.values.errors import CallError, ModelError
@@ -37,21 +38,12 @@ class _Job:
     times: tuple[float, ...] = ()
 
 
-class TransformersModel:
-    """Everything that touches torch or the tokenizer runs on the models' thread."""
-
+class TransformersModel(Local):
     def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
-        self._name, self._settings = name, settings
-        self._where = placement(place, settings.precision)
+        super().__init__(name, settings, place)
         self._cache = Cache(settings.cache_gigabytes)
         self._hot: LRUCache[Any, Opening] = LRUCache(_HOT_TOKENS, _size)
         self._batch = _BATCH
-        self._known: Card | None = None
-
-    async def card(self) -> Card:
-        """Reads the configuration only, so a run whose replies are all cached loads no weights."""
-        self._known = self._known or await worker.alone(self._describe)
-        return self._known
 
     async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
         card = await self.card()
@@ -84,7 +76,8 @@ class TransformersModel:
     @cached_property
     def network(self) -> Any:
         loader = transformers.AutoModelForImageTextToText if self._sees else transformers.AutoModelForCausalLM
-        loaded = network(loader, self._name, self._settings, self._where)
+        int8 = self._where.int8 and can_pack(self._config)
+        loaded = network(loader, self._name, self._settings, self._where, _int8_parts if int8 else None)
         if self._settings.adapter:
             from askrank.tools.hf.adapter import merge_adapter
 
@@ -93,8 +86,8 @@ class TransformersModel:
 
     @cached_property
     def chat(self) -> Chat:
-        processor = pretrained(transformers.AutoProcessor, self._name, self._settings)
-        return Chat(processor, self._config, self.network.generation_config, self._settings.resolution)
+        processor = self._load(transformers.AutoProcessor)
+        return Chat(self._name, processor, self._config, self.network.generation_config, self._settings.resolution)
 
     @cached_property
     def packed(self) -> Packed:
@@ -103,10 +96,6 @@ class TransformersModel:
     @cached_property
     def _tower(self) -> Tower:
         return Tower(self.network, self.chat, video=self._has_video, int8=self._where.int8)
-
-    @cached_property
-    def _config(self) -> Any:
-        return pretrained(transformers.AutoConfig, self._name, self._settings)
 
     @cached_property
     def _sees(self) -> bool:
@@ -126,7 +115,7 @@ class TransformersModel:
         side = f"+{self._settings.resolution}px" if self._settings.resolution else ""
         return f"{revision(self._name)}+{self._where.precision}{side}"
 
-    def _describe(self) -> Card:
+    def _describe(self, config: Any) -> Card:
         vision, adapter = self._sees, self._settings.adapter
         if adapter and not adapter.is_dir():
             raise ModelError(f"There is no adapter at {adapter}. Make one with `askrank tune`.")
@@ -195,6 +184,11 @@ class TransformersModel:
         if ids not in self._hot:
             self._hot[ids] = Opening(self.packed.fixed_words(ids), before, after)
         return self._hot[ids]
+
+
+def _int8_parts(network: Any) -> list[Any]:
+    towers = [tower.encoder for tower in int8_towers(network)]
+    return [network.get_decoder().layers, network.get_output_embeddings(), *towers]
 
 
 def _size(opening: Opening) -> int:

@@ -54,8 +54,9 @@ class Packed:
         # Small passes keep a CPU's activations in its cache; a GPU wants large ones.
         self._budget = 448 if self._device.type == "cpu" else 16384
         if int8:
-            quantise_text(self.decoder.layers)
-            self._head = Int8Linear(self._head, spread=True)
+            quantise_text(self.decoder.layers, self._embed.weight.dtype)
+            self._head = Int8Linear(self._head, self._embed.weight.dtype, spread=True)
+            network.set_output_embeddings(None)
 
     def fixed_words(self, ids: Sequence[int]) -> Prefix:
         """A prefix of text alone."""

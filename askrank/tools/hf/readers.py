@@ -15,7 +15,6 @@ from askrank.tools.protocols import Reply, Write
 Reader: TypeAlias = Generator[list[int], Tensor, Reply]
 
 _DRAFT = 6
-_WORTH_GUESSING = 16
 
 
 def read_check(chat: Chat, tree: Tree, prompt: list[int]) -> Reader:
@@ -31,11 +30,7 @@ def read_likelihood(tree: Tree, whole: list[int], count: int) -> Reader:
 
 def read_text(chat: Chat, tree: Tree, prompt: list[int], request: Write) -> Reader:
     """Greedy decoding. Guesses from the copied text ride along in each pass, and are followed as far as they hold."""
-    source = (
-        chat.encode(f" {chat.plain(request.copies)}")
-        if request.copies and request.max_tokens >= _WORTH_GUESSING
-        else []
-    )
+    source = chat.encode(f" {chat.plain(request.copies)}") if request.copies else []
     written: list[int] = []
     node, place, skips = tree.add(prompt)[-1], 0, 2
     while True:

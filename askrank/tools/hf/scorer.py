@@ -8,7 +8,8 @@ import torch
 import transformers
 
 from askrank.tools import worker
-from askrank.tools.hf.loading import network, placement, pretrained, revision
+from askrank.tools.hf.loading import network, revision
+from askrank.tools.hf.local import Local
 from askrank.tools.pooling import pooling_of
 from askrank.tools.protocols import Card, Vectors
 from askrank.tools.windows import embed_whole, windows
@@ -16,34 +17,26 @@ from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
 
-class TransformersScorer:
+class TransformersScorer(Local):
     """The model's configuration says which of the two it is."""
 
     def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
-        self._name, self._settings = name, settings
         # These models are small, and 16 bits would round close scores into ties.
-        self._where = placement(place, "float32")
-        self._known: Card | None = None
-
-    async def card(self) -> Card:
-        self._known = self._known or await worker.alone(
-            lambda: Card(f"hf:{self._name}", self._config and revision(self._name))
-        )
-        return self._known
+        super().__init__(name, settings.model_copy(update={"precision": "float32"}), place)
 
     async def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        await self.card()
         return await worker.alone(lambda: self._score(query, list(texts))) if texts else []
 
     async def embed_texts(self, texts: Sequence[str]) -> Vectors:
         """Rows of unit length."""
+        await self.card()
         return await worker.alone(lambda: self._embed_whole(texts))
 
-    @cached_property
-    def _config(self) -> Any:
-        config = pretrained(transformers.AutoConfig, self._name, self._settings)
+    def _describe(self, config: Any) -> Card:
         if hasattr(config, "vision_config") or not hasattr(config, "max_position_embeddings"):
             raise ModelError(f"{self._name} does not score texts. Choose a cross-encoder or a sentence embedder.")
-        return config
+        return Card(f"hf:{self._name}", revision(self._name))
 
     @cached_property
     def _crosses(self) -> bool:
@@ -60,7 +53,7 @@ class TransformersScorer:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return pretrained(transformers.AutoTokenizer, self._name, self._settings, split_special_tokens=True)
+        return self._load(transformers.AutoTokenizer, split_special_tokens=True)
 
     @cached_property
     def _length(self) -> int:

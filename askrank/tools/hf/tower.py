@@ -8,7 +8,6 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
-from askrank.tools.hf.attention import TOWER
 from askrank.tools.hf.chat import Chat
 from askrank.tools.hf.int8 import quantise_vision
 from askrank.tools.hf.packed import Opening
@@ -19,18 +18,20 @@ class _Reached(Exception):
     """Carries the language model's arguments out of a forward pass, so that each architecture merges its own."""
 
 
+def int8_towers(network: Any) -> list[Any]:
+    """The vision towers that are known to stand 8 bits."""
+    return [network.model.vision_model] if network.config.model_type == "smolvlm" else []
+
+
 class Tower:
     def __init__(self, network: Any, chat: Chat, *, video: bool, int8: bool) -> None:
         self._network, self._chat, self._video = network, chat, video
-        self._to_quantise = int8 and network.config.model_type == "smolvlm"
+        self._to_quantise = int8_towers(network) if int8 else []
 
     def features(self, frames: list[Image], times: Sequence[float]) -> bytes:
         """Everything up to the last special token before the user's words, as safetensors."""
-        if self._to_quantise:  # only now, since a search of pictures that it has seen never needs the tower
-            vision = self._network.model.vision_model
-            quantise_vision(vision.encoder)
-            vision.config._attn_implementation = TOWER
-            self._to_quantise = False
+        while self._to_quantise:  # only now, since a search of pictures that it has seen never needs the tower
+            quantise_vision(self._to_quantise.pop(), self._network.dtype)
         before, _ = self._chat.layout(len(frames), times, self._video)
         inputs = self._chat.inputs(before, frames, times, self._video).to(self._network.device, self._network.dtype)
         given = self._language_inputs(inputs)

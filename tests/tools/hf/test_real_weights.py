@@ -1,8 +1,11 @@
 import asyncio
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 from skimage import data
 
@@ -38,8 +41,9 @@ async def test_default_scores_are_near_plain_calls(model, views):
     cat, coffee = [[reply.value for reply in await model.ask(REQUESTS, view)] for view in views]
     direct = Direct(MODEL, placement("cpu", "auto").dtype)
     expected = [direct.ask(request, view).value for view in views for request in REQUESTS]
-    print("packed", cat + coffee, "plain", expected)
-    assert cat + coffee == pytest.approx(expected, abs=0.6, rel=0.05)
+    # int8's errors have a standard deviation of about 0.3 for log-odds, and 0.55 for a caption's likelihood.
+    assert (cat + coffee)[::2] == pytest.approx(expected[::2], abs=0.9)
+    assert (cat + coffee)[1::2] == pytest.approx(expected[1::2], abs=1.6)
     assert cat[0] > 0 > coffee[0]
     assert coffee[1] > cat[1]
 
@@ -76,3 +80,23 @@ async def test_the_embedder_matches_sentence_transformers():
     np.testing.assert_allclose(vectors, expected, atol=1e-4)
     assert await ours.score(TEXTS[0], TEXTS) == pytest.approx(expected @ expected[0], abs=1e-4)
     assert await ours.score(TEXTS[0], []) == []
+
+
+def test_downloaded_models_load_without_any_request():
+    """In a process of its own, since the hub's client asks once and remembers."""
+    program = """
+import asyncio, sys
+from askrank import Reranker
+from askrank.tools.protocols import Check
+
+async def use(models):
+    await models["encoder"].embed_texts(["a cat"])
+    await models["model"].ask([Check("Is snow white?")])
+
+if sys.argv[1:]:
+    sys.addaudithook(lambda event, given: event == "socket.getaddrinfo" and print(given))
+asyncio.run(use(Reranker().models))
+"""
+    if not all(try_to_load_from_cache(name[3:], "model.safetensors") for name in (SETTINGS.model, SETTINGS.encoder)):
+        subprocess.run([sys.executable, "-c", program], check=True)
+    assert subprocess.check_output([sys.executable, "-c", program, "watched"]) == b""
