@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
+import gc
 import os
 import signal
 import sys
@@ -38,6 +39,7 @@ app.add_typer(prompts.app, name="prompts")
 def main() -> None:
     # Every store survives a kill, so Ctrl-C need not wait for a model to finish its pass.
     signal.signal(signal.SIGINT, lambda *_: _leave(130))
+    _collect_no_imports()
     warnings.filterwarnings("ignore", module="PIL")
     try:
         app()
@@ -48,6 +50,18 @@ def main() -> None:
 
         complain(str(error))
         _leave(1)
+
+
+def _collect_no_imports() -> None:
+    """torch and transformers make a million objects that all stay. Sifting them for garbage takes over a second."""
+    modules = 0
+
+    def set_aside(phase: str, _: object) -> None:
+        nonlocal modules
+        if phase == "stop" and modules != (modules := len(sys.modules)):
+            gc.freeze()
+
+    gc.callbacks.append(set_aside)
 
 
 def _leave(status: int) -> None:
