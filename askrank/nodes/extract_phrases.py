@@ -16,7 +16,7 @@ from askrank.values.state import Reading, State, Update
 
 _MOST_PHRASES = 6
 _WORDS_A_PART = 25
-_PHRASE_TOKENS = 32
+_PHRASE_TOKENS, _FEWEST_TOKENS = 32, 10
 
 
 async def extract_phrases(state: State, context: Context) -> Update:
@@ -65,9 +65,10 @@ async def _read(text: str, notes: list[str], context: Context) -> Reading:
 async def _phrases(reading: Reading, context: Context) -> list[str]:
     if reading.is_question or len(reading.subject.split()) < 3 or not context.wants("phrases"):
         return []
-    # The examples start in lower case, and the model copies what they do.
-    parts = [mid_sentence(as_phrase(part)) for part in parts_of(reading.subject)]
-    tokens = max(_PHRASE_TOKENS // len(parts), 16)
+    parts = parts_of(reading.subject)
+    tokens = max(_PHRASE_TOKENS // len(parts), _FEWEST_TOKENS)
+    # A part's share of tokens reaches only so far into it. The examples start in lower case, and the model copies them.
+    parts = [mid_sentence(as_phrase(" ".join(part.split()[: tokens * 3 // 2]))) for part in parts]
     requests = [
         Write(context.prompts.fill("phrases", query=part), tokens, one_line=True, copies=part, continues=True)
         for part in parts
