@@ -17,11 +17,12 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 benchmark: .venv/dev
-	$(BIN)/python benchmarks/rivals.py $(DATA)/flickr8k-dev/queries.jsonl $(DATA)/flickr8k-dev/media --plot docs/speed.png
-	$(BIN)/python benchmarks/schedules.py
-	$(BIN)/python benchmarks/interfaces.py
-	$(BIN)/python benchmarks/large_library.py --items 1000000 --files 100000
-	$(BIN)/python benchmarks/long_video.py
+	$(BIN)/python -m benchmarks.rivals $(DATA)/flickr8k-dev --plot docs/speed.png
+	$(BIN)/python -m benchmarks.features $(DATA)
+	$(BIN)/python -m benchmarks.schedules --candidates 10
+	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.large_library --items 1000 1000000 --files 100000
+	$(BIN)/python -m benchmarks.long_video
 
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak

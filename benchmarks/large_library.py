@@ -1,6 +1,6 @@
 """Time a large library: its first stage beside an exact search, and the check of an unchanged folder beside a walk.
 
-    python benchmarks/large_library.py --items 1000000 --files 100000
+    python -m benchmarks.large_library --items 1000000 --files 100000
 
 The vectors are made up, with the shape of a real encoder's: a shared direction, a few large dimensions, a falling
 spectrum, clusters and bursts of near copies. Queries lie in another cone, as texts do.

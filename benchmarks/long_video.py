@@ -1,7 +1,7 @@
 """How fast, and in how much memory, `askrank index` takes in a long 1080p H.264 video.
 
-python benchmarks/long_video.py                          6 and 60 minutes; the hour needs 2.3 GB of disk
-python benchmarks/long_video.py --minutes 2 --read-only  decoding and cutting alone, with no model
+python -m benchmarks.long_video                          6 and 60 minutes; the hour needs 2.3 GB of disk
+python -m benchmarks.long_video --minutes 2 --read-only  decoding and cutting alone, with no model
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""MMI-TVR's ablation table, in both directions: python benchmarks/mmi_ablations.py ANNOTATIONS MEDIA
+"""MMI-TVR's ablation table, in both directions: python -m benchmarks.mmi_ablations ANNOTATIONS MEDIA
 
 Every row has the same contenders, and its own weights, cross-validated in five folds. Model outputs are cached, so a
 run that was stopped goes on where it was.

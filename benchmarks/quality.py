@@ -1,6 +1,6 @@
 """The checks of ranking that `askrank eval` does not make by itself.
 
-    python benchmarks/quality.py DATA verdict keywords requests moments
+    python -m benchmarks.quality DATA verdict keywords requests moments
 
 DATA holds flickr8k-dev and msrvtt-dev.
 """
@@ -48,6 +48,10 @@ async def verdict(data):
         rankings = await asyncio.gather(*map(library.asearch, subjects.split("|")))
         passed = [ranking.query for ranking in rankings if ranking[0].match is not False]
         print(f"match is false for {len(rankings) - len(passed)} of {len(rankings)} {kind}; not for {passed}")
+    clips = Library(data / "msrvtt-dev" / "media", library.reranker)
+    rankings = await asyncio.gather(*map(clips.asearch, UNRELATED.split("|")))
+    passed = [ranking.query for ranking in rankings if ranking[0].match is not False]
+    print(f"Among videos, it is false for {len(rankings) - len(passed)} of those unrelated subjects; not for {passed}")
 
 
 async def keywords(data):

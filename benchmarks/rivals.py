@@ -1,6 +1,6 @@
 """Time askrank beside its rivals, with the same weights, in one run.
 
-    python benchmarks/rivals.py QUERIES.jsonl MEDIA [--only search index start] [--plot FILE.png]
+    python -m benchmarks.rivals DATA/flickr8k-dev [--only search index start] [--plot FILE.png]
 
 Each row runs in a process of its own, one after another, so that its peak memory is its own. Models are loaded and
 warmed before the clock starts, except in the start-up rows. The rivals' first stage is not counted; askrank's is.
@@ -20,26 +20,24 @@ from pathlib import Path
 
 from PIL import Image
 
+from benchmarks.inputs import WARM_UP, camera_photos, cool, forget, labelled
+
 MODEL, ENCODER = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "google/siglip-base-patch16-224"
 QUESTION = "Answer yes or no. Does this picture show {}?"
-WARM_UP = "a person standing next to a tree"
 PHOTOS = 48
-
-
-def labelled(args, count):
-    every = [json.loads(line) for line in args.annotations.read_text().splitlines()]
-    return [every[index * len(every) // count] for index in range(count)]
 
 
 def timed(args, count, rank, before=lambda query: None):
     """The mean time of `rank(query)`, which returns the leader's name, and how often that is right."""
-    seconds, hits = [], []
-    for one in labelled(args, count):
+    seconds, hits = {}, []
+    for one in labelled(args.data, args.queries)[:: args.queries // count][:count]:
         before(one["query"])
         started = time.perf_counter()
-        hits.append(Path(rank(one["query"])).name in one["relevant"])
-        seconds.append(time.perf_counter() - started)
-    return {"seconds": statistics.fmean(seconds), "recall": statistics.fmean(hits), "count": count}
+        leader = rank(one["query"])
+        seconds[one["query"]] = time.perf_counter() - started
+        hits += [Path(leader).name in one["relevant"]] if leader else []
+    recall = {"recall": statistics.fmean(hits)} if hits else {}
+    return {"seconds": statistics.fmean(seconds.values()), "count": len(seconds)} | recall
 
 
 def top_twenty(args):
@@ -51,15 +49,10 @@ def prepare(args):
     from askrank.tools.loop import run_sync
 
     library = Library(args.media)
-    queries = {one["query"] for count in (args.queries, args.rival_queries) for one in labelled(args, count)}
+    queries = [one["query"] for one in labelled(args.data, args.queries)]
     top = {query: [item.source for item in run_sync(library.afirst_stage(query, 20))] for query in queries}
     (args.scratch / "top.json").write_text(json.dumps(top))
-    (args.scratch / "large").mkdir()
-    for path in sorted(args.media.iterdir())[:PHOTOS]:
-        # Noise gives the files a camera's size, and so a camera's decoding time.
-        photo = Image.open(path).convert("RGB").resize((4000, 3000))
-        noise = Image.effect_noise((1000, 750), 40).resize((4000, 3000), Image.NEAREST).convert("RGB")
-        Image.blend(photo, noise, 0.15).save(args.scratch / "large" / f"{path.stem}.jpg", quality=92)
+    camera_photos(sorted(args.media.iterdir())[:PHOTOS], args.scratch / "large")
     return {}
 
 
@@ -85,7 +78,7 @@ def cross_encoder(args):
         return files[encoder.rank(QUESTION.format(query.rstrip(" .")), pictures, batch_size=10)[0]["corpus_id"]]
 
     rank(WARM_UP, next(iter(top.values()))[:1])
-    return timed(args, args.rival_queries, lambda query: rank(query, top[query]))
+    return timed(args, args.queries, lambda query: rank(query, top[query]))
 
 
 def plain_calls(args):
@@ -105,13 +98,24 @@ def plain_calls(args):
         return float(logits[yes] - logits[no])
 
     score(WARM_UP, next(iter(top.values()))[0])
-    return timed(args, args.rival_queries, lambda query: max(top[query], key=partial(score, query)))
+    return timed(args, args.few, lambda query: max(top[query], key=partial(score, query)))
 
 
-def forget_pictures(model, query=None):
-    """The prompts' fixed starts stay, as they do in any warm process."""
-    for key in [key for key in model._hot if isinstance(key, str)]:
-        del model._hot[key]
+def papers_schedule(args):
+    """Its answers alone, with three fixed questions: no description, no text scorer, and so no ranking."""
+    import torch
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    from benchmarks.schedules import paper
+
+    processor, top = AutoProcessor.from_pretrained(MODEL), top_twenty(args)
+    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.bfloat16)
+
+    def answer(files):
+        paper(model, processor, [Image.open(file).convert("RGB") for file in files])
+
+    answer(next(iter(top.values()))[:1])
+    return timed(args, 1, lambda query: answer(top[query]))
 
 
 def search(args, *, cached, every=False):
@@ -129,14 +133,13 @@ def search(args, *, cached, every=False):
 
     def before(query):
         """No reply is cached and no picture's keys and values are in memory, whether or not its features are kept."""
-        reranker.cache.clear()
-        for again in (cached, False):
-            forget_pictures(model)
-            items = run_sync(library.afirst_stage(query, 20)) if again else []
-            for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
-                run_sync(model.open(run_sync(view_of(item, reranker.settings))))
+        forget(reranker)
+        items = run_sync(library.afirst_stage(query, 20)) if cached else []
+        for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
+            run_sync(model.open(run_sync(view_of(item, reranker.settings))))
+        cool(reranker)
 
-    count = args.rival_queries if every else args.queries
+    count = args.few if every else args.queries
     return timed(args, count, lambda query: library.search(query)[0].id, before)
 
 
@@ -145,8 +148,7 @@ def rerank(args):
 
     reranker, top = Reranker(cache_gigabytes=0), top_twenty(args)
     reranker.rerank(WARM_UP, next(iter(top.values()))[-1:])
-    forget = partial(forget_pictures, reranker.models["model"])
-    return timed(args, max(args.queries // 3, 1), lambda query: reranker.rerank(query, top[query])[0].id, forget)
+    return timed(args, args.queries, lambda query: reranker.rerank(query, top[query])[0].id, lambda _: cool(reranker))
 
 
 def batched_loop(args):
@@ -180,10 +182,10 @@ def index(args):
     return {"seconds": (time.perf_counter() - started) / added, "count": added}
 
 
-def command(args, *words, repeats=3, fresh=False):
+def command(args, *words, repeats=5, fresh=False):
     seconds = []
     for repeat in range(repeats):
-        query = [labelled(args, repeats)[repeat]["query"]] if fresh else []
+        query = [labelled(args.data, repeats)[repeat]["query"]] if fresh else []
         started = time.perf_counter()
         subprocess.run([sys.executable, *words, *query], check=True, capture_output=True)
         seconds.append(time.perf_counter() - started)
@@ -207,6 +209,7 @@ GROUPS = {  # the first row of each group is what the others are compared with
     "search": {
         "sentence-transformers, top 20": cross_encoder,
         "transformers, one call a candidate": plain_calls,
+        "the paper's schedule, its answers": papers_schedule,
         "askrank search, unseen pictures": partial(search, cached=False),
         "askrank search, cached features": partial(search, cached=True),
         "askrank, all 20, unseen": partial(search, cached=False, every=True),
@@ -225,7 +228,7 @@ ROWS = {"prepare": prepare} | {name: row for rows in GROUPS.values() for name, r
 
 
 def in_own_process(name, scratch):
-    words = [sys.executable, __file__, *sys.argv[1:], "--row", name, "--scratch", scratch]
+    words = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--row", name, "--scratch", scratch]
     done = subprocess.run(words, env=os.environ | {"ASKRANK_HOME": f"{scratch}/home"}, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{name} failed:\n{done.stderr}")
@@ -236,7 +239,7 @@ def plot(results, path):
     from matplotlib import pyplot
 
     names = [name for name in GROUPS["search"] if name in results][::-1]
-    figure, axes = pyplot.subplots(figsize=(8, 3.2), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(8, 3.6), layout="constrained")
     colours = ["#2a7de1" if name.startswith("askrank") else "#999999" for name in names]
     axes.bar_label(axes.barh(names, [results[name]["seconds"] for name in names], color=colours), fmt=" %.2f s")
     axes.set_xlabel("seconds a query")
@@ -246,15 +249,15 @@ def plot(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("annotations", type=Path)
-    parser.add_argument("media", type=Path)
-    parser.add_argument("--queries", type=int, default=48)
-    parser.add_argument("--rival-queries", type=int, default=3, help="for the rows that look at all 20")
+    parser.add_argument("data", type=Path, help="holds queries.jsonl and media")
+    parser.add_argument("--queries", type=int, default=30)
+    parser.add_argument("--few", type=int, default=3, help="of those, for plain calls and for askrank with all 20")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--row", help=argparse.SUPPRESS)
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     args = parser.parse_args()
+    args.media = args.data / "media"
     if args.row:
         result = ROWS[args.row](args)
         peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))

@@ -1,8 +1,8 @@
 """The paper's schedule against askrank's, with the same weights, questions and limit on an answer's length.
 
-python benchmarks/schedules.py --candidates 10       the default model; the target on a CPU is 4x for visa
-python benchmarks/schedules.py --model qwen2-vl-7b   that architecture with random weights, for a GPU
-python benchmarks/schedules.py --model tiny          a quick check that all of it runs
+python -m benchmarks.schedules --candidates 10       the default model; the target on a CPU is 4x for visa
+python -m benchmarks.schedules --model qwen2-vl-7b   that architecture with random weights, for a GPU
+python -m benchmarks.schedules --model tiny          a quick check that all of it runs
 
 Only the looks at the candidates are timed. askrank starts each timing with the vision features on disk and no prefix
 in memory, and its replies are not cached.
@@ -11,7 +11,6 @@ in memory, and its replies are not cached.
 import argparse
 import asyncio
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -170,7 +169,6 @@ def main() -> None:
         os.environ["ASKRANK_HOME"] = work
         name = "Qwen/Qwen2-VL-7B-Instruct" if arguments.model == "qwen2-vl-7b" else SETTINGS.model.removeprefix("hf:")
         if arguments.model == "tiny":
-            sys.path.insert(0, str(Path(__file__).parents[1]))
             from tests import tiny
 
             name = tiny.save("qwen2_vl", Path(work, "tiny"))

@@ -1,6 +1,6 @@
 """R@1 and cost of `verify` and of `visa` with its ablations, on evenly spaced queries against a whole gallery.
 
-    python benchmarks/visa_table.py ANNOTATIONS MEDIA [--sample 60] [--rows verify visa ...] [--ollama NAME]
+    python -m benchmarks.visa_table ANNOTATIONS MEDIA [--sample 60] [--rows verify visa ...] [--ollama NAME]
 
 "As shipped" uses the default weights. "Fitted" is cross-validated on these queries, with the weights of a fit to all.
 Seconds are given only for a row whose replies were not in the cache; descriptions are made first, and timed apart.
