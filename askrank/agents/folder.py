@@ -36,7 +36,7 @@ class FolderSearch:
     def __init__(self, folder: Folder, reranker: Reranker | None = None, **options: Any) -> None:
         self.library = library_of(folder, reranker, confined=True)
         # A wrong option is the programmer's to hear of now, not the model's later.
-        self.library.reranker.check(**options)
+        self.library.reranker.checked(**options)
         self._options = options
         self._due = 0.0
 

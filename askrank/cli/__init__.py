@@ -10,7 +10,7 @@ from collections.abc import Callable
 import typer
 
 from askrank.cli import cache, evaluate, fit, index, mcp, prompts, rerank, search, trace, tune
-from askrank.cli.options import with_settings
+from askrank.cli.options import with_shared_options
 from askrank.values.errors import AskRankError
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_WITH_MODELS: dict[str, Callable[..., None]] = {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "search": search.search,
     "rerank": rerank.rerank,
     "index": index.index,
@@ -28,11 +28,11 @@ _WITH_MODELS: dict[str, Callable[..., None]] = {
     "fit": fit.fit,
     "tune": tune.tune,
     "mcp": mcp.mcp,
+    "trace": trace.trace,
+    "cache": cache.cache,
 }
-for _name, _command in _WITH_MODELS.items():
-    app.command(_name)(with_settings(_command))
-app.command("trace")(trace.trace)
-app.command("cache")(cache.cache)
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(with_shared_options(_command))
 app.add_typer(prompts.app, name="prompts")
 
 

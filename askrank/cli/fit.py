@@ -14,18 +14,14 @@ def fit(
     *,
     looks: Annotated[float, Option(min=1, help="The budget: candidates looked at a query, on average.")] = 3.0,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write here, and leave your defaults alone.")] = None,
-    split: options.Split = None,
-    paragraphs: options.Paragraphs = None,
-    topics: options.Topics = None,
     direction: options.Direction = "text-to-media",
-    first_stage: options.Scores = None,
-    sample: options.Sample = None,
     as_json: options.Json = False,
+    selection: dict[str, Any],
     settings: dict[str, Any],
 ) -> None:
     """Fit the fusion's weights, the margin and the verdict's threshold to labelled queries."""
     from askrank import Reranker
-    from askrank.cli.evaluate import prepared
+    from askrank.cli.labelled import prepared
     from askrank.cli.output import print_json, progress, say
     from askrank.evaluation.calibration import calibrate, keep
     from askrank.evaluation.summary import fit_as_dict, fit_as_lines
@@ -34,12 +30,11 @@ def fit(
     if len(sets) % 2:
         raise InputError("Give each annotation file together with its folder of media.")
     reranker = Reranker(**settings)
-    selection = {"split": split, "paragraphs": paragraphs, "topics": topics, "first_stage": first_stage}
     pairs = zip(sets[::2], sets[1::2], strict=True)
     cases = [
         case
         for file, media in pairs
-        for case in prepared(file, media, reranker, direction, sample=sample, **selection).cases
+        for case in prepared(file, media, reranker, direction=direction, **selection).cases
     ]
     with progress("Looking") as advance:
         calibrations = run_sync(calibrate(cases, reranker, looks, advance))

@@ -1,7 +1,5 @@
 """askrank index"""
 
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,8 +22,7 @@ def index(
     from askrank import Library, Reranker
     from askrank.cli.output import name_skipped, print_json, progress, say
 
-    # Ray reports lost workers on standard output.
-    with progress("Indexing") as advance, redirect_stdout(sys.stderr):
+    with progress("Indexing") as advance:
         library = Library(folder, Reranker(**settings), exclude=exclude or (), progress=advance)
         scan = library.scan(describe=describe, ray=ray)
     if as_json:

@@ -15,13 +15,17 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and 
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a self-contained page about the run.")]
 Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Leave these files or folders out. Repeatable.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
-Split = Annotated[str | None, Option(help="The benchmark's split, such as test.")]
-Paragraphs = Annotated[bool | None, Option(help="Join an item's sentences into one query.", show_default=False)]
-Topics = Annotated[Path | None, Option(metavar="FILE", help="The queries' texts, for TREC qrels.")]
 Direction = Annotated[str, Option(help="text-to-media, or media-to-text.")]
-Scores = Annotated[Path | None, Option(metavar="FILE", help="Another system's scores: a matrix or a TREC run.")]
-Sample = Annotated[int | None, Option(min=1, metavar="N", help="Use only N queries, evenly spaced.")]
 
+_SELECTION: dict[str, Any] = {
+    "split": Annotated[str | None, Option(help="The benchmark's split, such as test.")],
+    "paragraphs": Annotated[bool | None, Option(help="Join an item's sentences into one query.", show_default=False)],
+    "topics": Annotated[Path | None, Option(metavar="FILE", help="The queries' texts, for TREC qrels.")],
+    "first_stage": Annotated[
+        Path | None, Option(metavar="FILE", help="Another system's scores: a matrix or a TREC run.")
+    ],
+    "sample": Annotated[int | None, Option(min=1, metavar="N", help="Use only N queries, evenly spaced.")],
+}
 _SETTINGS: dict[str, Any] = {
     "recipe": Annotated[str | None, Option(help="verify (the default), visa or mmi.")],
     "preset": Annotated[str | None, Option(help="paper or gpu.")],
@@ -40,17 +44,24 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the shared options, which it receives as its `settings`."""
+_GROUPS = {"selection": _SELECTION, "settings": _SETTINGS}
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """A parameter named `settings` or `selection` stands for that group of options, and gets those that were given."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: group for name, group in _GROUPS.items() if name in parameters}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        settings = {name: value for name in _SETTINGS if (value := given.pop(name)) is not None}
-        command(settings=assignments(settings.pop("set", [])) | settings, **given)
+        for name, group in groups.items():
+            chosen = {option: value for option in group if (value := given.pop(option)) is not None}
+            given[name] = assignments(chosen.pop("set", [])) | chosen
+        command(**given)
 
-    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "settings"]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    shared = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _SETTINGS.items()]
+    own = [parameter for name, parameter in parameters.items() if name not in groups]
+    option = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None)
+    shared = [option(name, annotation=kind) for group in groups.values() for name, kind in group.items()]
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
     return run

@@ -1,8 +1,9 @@
 """Results go to standard output; progress and complaints go to standard error."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,8 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
             err.print(f"{label}: {done} of {total}")
 
     try:
-        yield advance
+        with redirect_stdout(sys.stderr):  # Ray reports lost workers on standard output
+            yield advance
     finally:
         if err.is_terminal:
             bar.stop()

@@ -18,29 +18,23 @@ def tune(
     negatives: Annotated[int, Option(min=1, help="Hard negatives for each example.")] = 2,
     rate: Annotated[float, Option(help="The highest learning rate.")] = 5e-4,
     held_out: Annotated[float, Option(help="The share of labelled files that is kept for validation.")] = 0.25,
-    split: options.Split = None,
-    paragraphs: options.Paragraphs = None,
-    topics: options.Topics = None,
-    first_stage: options.Scores = None,
-    sample: options.Sample = None,
     as_json: options.Json = False,
+    selection: dict[str, Any],
     settings: dict[str, Any],
 ) -> None:
     """Tune the model to your labelled photos or clips. The same command again resumes."""
     from askrank import Reranker
-    from askrank.cli.evaluate import prepared
+    from askrank.cli.labelled import prepared
     from askrank.cli.output import print_json, progress, say
-    from askrank.evaluation import tuning
+    from askrank.evaluation import summary, tuning
     from askrank.tools.loop import run_sync
 
     make = partial(Reranker, **settings)
     tuning.check_tunable(make().settings)
-    selection = {"split": split, "paragraphs": paragraphs, "topics": topics, "first_stage": first_stage}
-    cases = prepared(annotations, media, make(), "text-to-media", sample=sample, **selection)
+    cases = prepared(annotations, media, make(), **selection)
     course = tuning.Course(epochs, negatives, rate, held_out)
     tuned = run_sync(tuning.tune(cases, make, course, out, progress))
     if as_json:
-        print_json(tuned.as_dict())
+        print_json(summary.tuned_as_dict(tuned))
     else:
-        for line in tuned.as_lines():
-            say(line)
+        say("\n".join(summary.tuned_as_lines(tuned)))

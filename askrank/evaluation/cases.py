@@ -2,10 +2,10 @@
 
 import asyncio
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 from askrank.evaluation.annotations import Benchmark, Labelled, read_benchmark, reverse
 from askrank.evaluation.runs import by_score, read_first_stage
@@ -15,8 +15,6 @@ from askrank.nodes.first_stage import embed_queries, readable
 from askrank.tools.embedding import score
 from askrank.values.candidate import FirstStage, Item, Skipped
 from askrank.values.errors import InputError
-
-Direction: TypeAlias = Literal["text-to-media", "media-to-text"]
 
 _KEPT = 200
 
@@ -28,11 +26,15 @@ class Selection:
     split: str | None = None
     paragraphs: bool | None = None
     topics: Path | None = None
-    direction: Direction = "text-to-media"
+    direction: str = "text-to-media"
     first_stage: Path | None = None
     """Another system's scores, always of texts against media."""
     sample: int | None = None
     """Only this many queries, evenly spaced. The gallery stays whole."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("text-to-(media|image|video)|(media|image|video)-to-text", self.direction):
+            raise InputError(f"There is no direction {self.direction!r}. Choose text-to-media or media-to-text.")
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,12 @@ class Cases:
     skipped: tuple[Skipped, ...]
 
 
-async def prepare(annotations: Path, library: Library, selection: Selection) -> Cases:
+async def prepare(annotations: Path, library: Library, selection: Selection, ray: str | None = None) -> Cases:
     """Read the annotations, index the media, and rank the gallery for each query on its own."""
     files = sorted((await asyncio.to_thread(walk, library.folder)).files)
-    options = {"split": selection.split, "paragraphs": selection.paragraphs, "topics": selection.topics}
-    benchmark = read_benchmark(annotations, files, **options)  # type: ignore[arg-type]
+    benchmark = read_benchmark(
+        annotations, files, split=selection.split, paragraphs=selection.paragraphs, topics=selection.topics
+    )
     benchmark = replace(benchmark, gallery=benchmark.gallery or files)
     gallery, theirs = benchmark.gallery or [], None
     if selection.first_stage and benchmark.missing:
@@ -66,10 +69,10 @@ async def prepare(annotations: Path, library: Library, selection: Selection) -> 
     if selection.first_stage:
         theirs = read_first_stage(selection.first_stage, benchmark.queries, gallery)
         _, unread = await asyncio.to_thread(readable, [Item(id, str(library.folder / id)) for id in gallery], 0)
-    skipped = tuple(unread) if theirs else (await library.ascan()).skipped
+    skipped = tuple(unread) if theirs else (await library.ascan(ray=ray)).skipped
     benchmark = _without(benchmark, {file.id for file in skipped})
     texts = {labelled.id: labelled.query for labelled in benchmark.queries}
-    backwards = selection.direction == "media-to-text"
+    backwards = selection.direction.endswith("text")
     benchmark = reverse(benchmark) if backwards else benchmark
     queries, gallery = benchmark.queries, benchmark.gallery or []
     if selection.sample and selection.sample < len(queries):

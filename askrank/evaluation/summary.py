@@ -1,4 +1,4 @@
-"""Trials and fits, as words, tables and plain values. Each trial is compared with the one before it."""
+"""Trials, fits and tunings, as words, tables and plain values. Each trial is compared with the one before it."""
 
 from dataclasses import asdict
 from itertools import pairwise
@@ -8,6 +8,7 @@ from typing import Any
 from askrank.evaluation.calibration import Calibration
 from askrank.evaluation.metrics import Paired, paired
 from askrank.evaluation.trial import Trial
+from askrank.evaluation.tuning import Tuned
 
 
 def as_table(trials: dict[str, Trial]) -> list[list[str]]:
@@ -68,6 +69,35 @@ def fit_as_lines(calibration: Calibration) -> list[str]:
         f"Contenders: {f['looks']:.2f} a query{within}",
         f"Verdict: a match for {f['right_leaders_matched']:.0%} of right leaders, and no match for "
         f"{f['absent_leaders_refused']:.0%} of leaders once the right answers are taken away",
+    ]
+
+
+def tuned_as_dict(tuned: Tuned) -> dict[str, Any]:
+    losses = tuned.adapter.losses
+    part = max(len(losses) // 5, 1)
+    return {
+        "adapter": str(tuned.folder),
+        "recommended": tuned.recommended,
+        "steps": len(losses),
+        "loss": {"first": fmean(losses[:part]), "last": fmean(losses[-part:])},
+        "balances": asdict(tuned.adapter.balances),
+        "held_out_queries": len(tuned.after.orders),
+        "before": asdict(tuned.before.metrics),
+        "after": asdict(tuned.after.metrics),
+        "paired": asdict(tuned.after.against(tuned.before)),
+    }
+
+
+def tuned_as_lines(tuned: Tuned) -> list[str]:
+    t = tuned_as_dict(tuned)
+    return [
+        f"In {t['steps']} steps the loss went from {t['loss']['first']:.2f} to {t['loss']['last']:.2f}. "
+        f"Lambda is {t['balances']['temporal']} and alpha is {t['balances']['spatial']}.",
+        f"R@1 on {t['held_out_queries']} held-out queries: {t['before']['recall_1']:.1%} before, "
+        f"{t['after']['recall_1']:.1%} after; {_verdict(Paired(**t['paired']))}",
+        f"The adapter wins. Use it with --adapter {tuned.folder}"
+        if tuned.recommended
+        else f"The adapter does not win, so it is not recommended. It is in {tuned.folder}",
     ]
 
 

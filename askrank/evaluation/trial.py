@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 from askrank.evaluation.cases import Case, Cases
 from askrank.evaluation.metrics import Metrics, Paired, first_right, measure, paired
 from askrank.graph.reranker import Reranker
-from askrank.library.cluster import map_on_ray, settings_of
-from askrank.library.work import map_here
+from askrank.library.cluster import mapper
+from askrank.library.work import Out, Work
 from askrank.tools.registry import ROLES
 from askrank.values.errors import InputError
 from askrank.values.ranking import Ranking
@@ -68,18 +68,11 @@ async def run_trial(
     return Trial(cases, orders, rankings, time.perf_counter() - started)
 
 
-async def run_until(step: str, cases: Cases, reranker: Reranker, progress: Progress) -> None:
+async def run_until(step: str, cases: Cases, reranker: Reranker, progress: Progress, ray: str | None = None) -> None:
     """Run each query as far as `step`, only to fill the cache. Later steps' models are not loaded."""
-    graph, done = reranker.build_graph(), 0
-    if step not in graph.nodes:
-        raise InputError(f"There is no step {step!r}. The steps are: {', '.join(list(graph.nodes)[1:])}.")
-
-    async def run(_: Reranker, case: Case) -> None:
-        given: Input = {"query": case.labelled.query, "candidates": case.items, "first_stage": case.first_stage}
-        await graph.ainvoke(given, interrupt_after=[step])
-
-    async for _ in map_here(reranker, run, cases.cases):
-        progress(done := done + 1, len(cases.cases))
+    if step not in (steps := list(reranker.build_graph().nodes)[1:]):
+        raise InputError(f"There is no step {step!r}. The steps are: {', '.join(steps)}.")
+    await _each(cases.cases, reranker, partial(_run_until, step=step), progress, ray)
 
 
 async def rank_all(
@@ -89,19 +82,27 @@ async def rank_all(
     progress: Progress | None,
     ray: str | None = None,
 ) -> list[Ranking]:
+    return await _each(cases, reranker, partial(_rank, options=options), progress, ray)
+
+
+async def _each(
+    cases: Sequence[Case], reranker: Reranker, work: Work[Case, Out], progress: Progress | None, ray: str | None
+) -> list[Out]:
     k = reranker.settings.k
-    rows = [(n, replace(case, order=[], items=case.items[:k] + case.items[k:][-1:])) for n, case in enumerate(cases)]
-    work = partial(_rank, options=options)
-    outcomes = map_on_ray(ray, settings_of(reranker, *ROLES), work, rows) if ray else map_here(reranker, work, rows)
-    rankings: dict[int, Ranking] = {}
-    async with aclosing(outcomes):
-        async for (number, _), ranking in outcomes:
-            rankings[number] = ranking
+    rows = [replace(case, order=[], items=case.items[:k] + case.items[k:][-1:]) for case in cases]
+    done: dict[int, Out] = {}
+    async with aclosing(mapper(reranker, ray, *ROLES)(work, rows)) as outcomes:
+        async for row, outcome in outcomes:
+            done[id(row)] = outcome
             if progress:
-                progress(len(rankings), len(cases))
-    return [rankings[number] for number in range(len(cases))]
+                progress(len(done), len(rows))
+    return [done[id(row)] for row in rows]
 
 
-async def _rank(reranker: Reranker, row: tuple[int, Case], options: dict[str, Any]) -> Ranking:
-    _, case = row
+async def _rank(reranker: Reranker, case: Case, options: dict[str, Any]) -> Ranking:
     return await reranker.arerank(case.labelled.query, case.items, first_stage=case.first_stage, **options)
+
+
+async def _run_until(reranker: Reranker, case: Case, step: str) -> None:
+    given: Input = {"query": case.labelled.query, "candidates": case.items, "first_stage": case.first_stage}
+    await reranker.build_graph().ainvoke(given, interrupt_after=[step])

@@ -4,11 +4,10 @@ import asyncio
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from statistics import fmean
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from filelock import FileLock, Timeout
 
@@ -50,34 +49,6 @@ class Tuned:
     @property
     def recommended(self) -> bool:
         return self.after.metrics.recall_1 > self.before.metrics.recall_1
-
-    def as_dict(self) -> dict[str, Any]:
-        losses = self.adapter.losses
-        part = max(len(losses) // 5, 1)
-        return {
-            "adapter": str(self.folder),
-            "recommended": self.recommended,
-            "steps": len(losses),
-            "loss": {"first": fmean(losses[:part]), "last": fmean(losses[-part:])},
-            "balances": asdict(self.adapter.balances),
-            "held_out_queries": len(self.after.orders),
-            "before": asdict(self.before.metrics),
-            "after": asdict(self.after.metrics),
-            "paired": asdict(self.after.against(self.before)),
-        }
-
-    def as_lines(self) -> list[str]:
-        loss, test, balances = self.as_dict()["loss"], self.after.against(self.before), self.adapter.balances
-        noise = ", which is within noise" if test.p >= 0.05 else ""
-        return [
-            f"In {len(self.adapter.losses)} steps the loss went from {loss['first']:.2f} to {loss['last']:.2f}. "
-            f"Lambda is {balances.temporal} and alpha is {balances.spatial}.",
-            f"R@1 on {len(self.after.orders)} held-out queries: {self.before.metrics.recall_1:.1%} before, "
-            f"{self.after.metrics.recall_1:.1%} after. Won {test.won}, lost {test.lost}, p = {test.p:.2f}{noise}.",
-            f"The adapter wins. Use it with --adapter {self.folder}"
-            if self.recommended
-            else f"The adapter does not win, so it is not recommended. It is in {self.folder}",
-        ]
 
 
 def check_tunable(settings: Settings) -> None:

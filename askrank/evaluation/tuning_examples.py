@@ -9,13 +9,14 @@ import numpy as np
 from scipy.special import log_softmax
 
 from askrank.evaluation.cases import Case, Cases
+from askrank.nodes.answer import likelihoods_for
 from askrank.nodes.context import Context
 from askrank.nodes.mmi.kept import detections, frame_vectors, query_vector, region_vectors
 from askrank.nodes.mmi.matrices import spatial_score, temporal_score
 from askrank.nodes.mmi.skeletons import media_skeleton, said
 from askrank.nodes.mmi.terms import terms_of
 from askrank.nodes.views import media_of, view_of
-from askrank.nodes.wording import as_sentence, mid_sentence, read
+from askrank.nodes.wording import mid_sentence, read
 from askrank.tools.hf.adapter import Balances
 from askrank.tools.protocols import Check, Likelihood, View
 from askrank.values.candidate import Item
@@ -83,15 +84,14 @@ def without(case: Case, ids: Collection[str]) -> Case:
 async def lesson_of(example: Example, context: Context) -> Lesson:
     """All that the other models give comes from the cache after the first time."""
     reading, prompts = read(example.query), context.prompts
-    check, caption = ("check_question", "caption_question") if reading.is_question else ("check_query", "caption")
+    check = "check_question" if reading.is_question else "check_query"
     subject = reading.subject if reading.is_question else mid_sentence(reading.subject)
     query = await query_vector(example.query, context)
     views = [await view_of(item, context.settings) for item in example.items]
     asked, temporal, spatial = [], [], list[list[float] | None]()
     for item, view in zip(example.items, views, strict=True):
         question = Check(prompts.fill(check, media=media_of(view), query=subject))
-        lead_in = prompts.lines(caption, media=media_of(view))[0]
-        asked.append((question, Likelihood(lead_in, as_sentence(reading.subject))))
+        asked.append((question, likelihoods_for(reading, view, context)[0]))
         frames = await frame_vectors(item, context)
         temporal.append([temporal_score(frames, query, balance) for balance in _GRID])
         if regions := await detections(view, context):

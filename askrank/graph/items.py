@@ -6,15 +6,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeAlias
 
-from askrank.media.sources import reference
+from askrank.media.sources import LONGEST_PATH, reference
 from askrank.values.candidate import Candidate, Item, Media
 from askrank.values.errors import InputError
 from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.settings import Settings
 
 Candidates: TypeAlias = "Iterable[Candidate | Item | Media]"
-
-_LONGEST_PATH = 4096
 
 
 def as_candidates(given: Candidates) -> list[Candidate | Item]:
@@ -43,7 +41,7 @@ def text_items(media: Item, texts: Iterable[str]) -> Iterable[Item]:
 def _item(candidate: Candidate, place: int, settings: Settings) -> Item:
     source, media = reference(candidate, fetch_urls=settings.fetch_urls), candidate.media
     name = os.fspath(media) if isinstance(media, str | os.PathLike) else ""
-    named = name and len(name) < _LONGEST_PATH and (not source.startswith("memory:") or name.startswith("http"))
+    named = name and len(name) < LONGEST_PATH and (not source.startswith("memory:") or name.startswith("http"))
     score = candidate.score if candidate.distance is None else -candidate.distance
     numbers = [None if number is None else float(number) for number in (score, candidate.start, candidate.end)]
     return Item(str(candidate.id) if candidate.id is not None else name if named else f"#{place}", source, *numbers)  # type: ignore[arg-type]

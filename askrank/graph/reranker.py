@@ -13,6 +13,7 @@ from typing import Any, get_args
 from langchain_core.runnables import RunnableConfig
 
 from askrank.graph.items import Candidates, as_candidates, as_items, text_items
+from askrank.graph.options import checked_options
 from askrank.graph.recipes import RECIPES, Recipe
 from askrank.graph.steps import listener
 from askrank.graph.wiring import Graph, wire
@@ -20,7 +21,7 @@ from askrank.nodes.context import Context
 from askrank.nodes.describe import describe
 from askrank.nodes.first_stage import embed_queries
 from askrank.nodes.views import view_of
-from askrank.prompts.loader import Overrides, Prompts, read_overrides
+from askrank.prompts.loader import Overrides, Prompts
 from askrank.tools.cache import Cache
 from askrank.tools.loop import run_sync
 from askrank.tools.protocols import Vectors
@@ -56,7 +57,7 @@ class Reranker:
         self.cache = Cache(self.settings.cache_gigabytes)
         weights = WeightBook(self.recipe.name, self.recipe.cautious)
         self.context = Context(self.settings, self.prompts, self.models, self.cache, weights)
-        self.check()
+        self.checked()
         self._trace = TraceFile(Path(trace)) if trace else None
 
     def build_graph(self, **compile_options: Any) -> Graph:
@@ -80,13 +81,14 @@ class Reranker:
         Pass `first_stage="order"` for a list that is in order already but has no scores. `prompts` and `options`,
         such as `explain` or `only_matches`, hold for this call only.
         """
-        settings = self.check(limit=limit, first_stage=first_stage, **options)
-        options = {name: value for name, value in settings.model_dump(mode="json").items() if name in options}
-        options |= {"limit": limit, "prompts": read_overrides(prompts) if prompts else None}
+        if first_stage not in (None, *get_args(FirstStage)):
+            raise InputError(f"first_stage must be one of {', '.join(get_args(FirstStage))}, not {first_stage!r}.")
+        options = self.checked(limit=limit, prompts=prompts, **options)
+        settings = self.context.for_step(options).settings
         held = as_candidates(candidates)
         items = await asyncio.to_thread(lambda: plain(as_items(held, settings)))
-        given: Input = {"query": query, "candidates": items, "first_stage": first_stage}
-        ranking = await self._run(given | {"options": options}, settings, on_event, config)
+        given: Input = {"query": query, "candidates": items, "first_stage": first_stage, "options": options}
+        ranking = await self._run(given, settings, on_event, config)
         return replace(ranking, candidates=tuple(c for c in held if isinstance(c, Candidate)))
 
     def rerank(self, query: str, candidates: Candidates, **options: Any) -> Ranking:
@@ -116,19 +118,10 @@ class Reranker:
             with suppress(Exception, asyncio.CancelledError):
                 await run
 
-    def check(self, *, limit: int | None = None, first_stage: str | None = None, **options: Any) -> Settings:
-        """Refuse wrong options for `arerank` before any work is done, and return the settings that they make."""
-        self.prompts.override(options.pop("prompts", None))
-        settings = self.settings.for_call({k: v for k, v in options.items() if k not in ("on_event", "config")})
-        self.context.weights.check(settings)
-        if unknown := settings.without - set(self.recipe.parts):
-            parts = ", ".join(self.recipe.parts)
-            raise InputError(f"The {self.recipe.name} recipe has no part {min(unknown)!r}. Its parts are: {parts}.")
-        if limit is not None and not (isinstance(limit, int) and limit > 0):
-            raise InputError(f"The number of results must be a whole number of 1 or more, not {limit!r}.")
-        if first_stage not in (None, *get_args(FirstStage)):
-            raise InputError(f"first_stage must be one of {', '.join(get_args(FirstStage))}, not {first_stage!r}.")
-        return settings
+    def checked(self, **options: Any) -> dict[str, Any]:
+        """Options for `arerank`, with their files read. Wrong ones are refused here, before any work is done."""
+        passed_on = {name: options.pop(name) for name in ("on_event", "config") if name in options}
+        return checked_options(options, self.recipe, self.context) | passed_on
 
     async def aembed_query(self, query: str) -> Vectors:
         """The vector to search an index with."""
@@ -160,11 +153,7 @@ class Reranker:
         emit(Started(given["query"], time.time(), settings.model_dump(mode="json")))
         token = listener.set(emit)
         try:
-            try:
-                async with asyncio.timeout(settings.timeout):
-                    output = await self._graph.ainvoke(given, config)
-            except TimeoutError:
-                raise ModelError(f"The query took more than {settings.timeout} seconds. Raise the timeout.") from None
+            output = await self._invoke(given, config, settings.timeout)
         except BaseException as error:
             emit(Failed(str(error) or type(error).__name__))
             raise
@@ -175,6 +164,17 @@ class Reranker:
         )
         emit(Finished(ranking))
         return ranking
+
+    async def _invoke(self, given: Input, config: RunnableConfig | None, seconds: float | None) -> dict[str, Any]:
+        # Inside a host's graph it would otherwise inherit that graph's limit on steps.
+        config = (config or RunnableConfig()) | {"recursion_limit": len(self._graph.nodes) + 1}
+        try:
+            async with asyncio.timeout(seconds) as clock:
+                return await self._graph.ainvoke(given, config)
+        except TimeoutError:
+            if not clock.expired():
+                raise
+            raise ModelError(f"The query took more than {seconds:g} seconds. Raise the timeout.") from None
 
 
 def build_graph(reranker: Reranker | None = None, **compile_options: Any) -> Graph:

@@ -22,13 +22,15 @@ _MOST_LISTED = 20
 
 
 def as_step(
-    name: str, node: Callable[[Given, Context], Awaitable[Update]], schema: type[Given], bound: Context
+    name: str,
+    node: Callable[[Given, Context], Awaitable[Update]],
+    schema: type[Given],
+    bound: Context,
+    options_of: Callable[[Given], dict[str, Any]] = lambda given: given.plan.options,
 ) -> Runnable[Any, Update]:
     async def step(value: Any) -> Update:
         given = schema.model_validate(value)
-        context = bound.for_step(
-            given.options if isinstance(given, State) and name == "shortlist" else given.plan.options
-        )
+        context = bound.for_step(options_of(given))
         started, failure = time.time(), None
         update: Update = {}
         try:

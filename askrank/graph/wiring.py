@@ -3,11 +3,13 @@
 from functools import partial
 from typing import Any, TypeAlias
 
+from langchain_core.runnables import Runnable
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
-from askrank.graph.recipes import Recipe
+from askrank.graph.options import checked_options
+from askrank.graph.recipes import Node, Recipe
 from askrank.graph.steps import as_step
 from askrank.nodes.answer import answer
 from askrank.nodes.context import Context
@@ -15,24 +17,28 @@ from askrank.nodes.drop_uncertain import drop_uncertain
 from askrank.nodes.extract_phrases import extract_phrases
 from askrank.nodes.fuse import fuse
 from askrank.nodes.shortlist import shortlist
-from askrank.values.state import Input, Output, State, Task, plain
+from askrank.values.state import Input, Output, State, Task, Update, plain
 
 Graph: TypeAlias = CompiledStateGraph[State, None, Input, Output]
 
 
 def wire(recipe: Recipe, context: Context, **compile_options: Any) -> Graph:
     """shortlist → extract_phrases → write_questions → answer, per candidate → drop_uncertain → signals → fuse"""
+
+    def step(node: Node, name: str = "") -> tuple[str, Runnable[Any, Update]]:
+        return name or node.__name__, as_step(name or node.__name__, node, State, context)
+
+    def asked_for(state: State) -> dict[str, Any]:
+        return checked_options(state.options, recipe, context)
+
     graph = StateGraph(State, input_schema=Input, output_schema=Output)
-    first = {"shortlist": shortlist, "extract_phrases": extract_phrases, "write_questions": recipe.write_questions}
-    last = {"drop_uncertain": drop_uncertain, **{node.__name__: node for node in recipe.signals}, "fuse": fuse}
-    for name, node in first.items():
-        graph.add_node(name, as_step(name, node, State, context))
+    graph.add_node("shortlist", as_step("shortlist", shortlist, State, context, asked_for))
+    graph.add_sequence([step(extract_phrases), step(recipe.write_questions, "write_questions")])
     graph.add_node("answer", as_step("answer", partial(answer, look_at=recipe.look), Task, context))
-    graph.add_sequence([(name, as_step(name, node, State, context)) for name, node in last.items()])
+    graph.add_sequence([step(node) for node in (drop_uncertain, *recipe.signals, fuse)])
 
     graph.add_edge(START, "shortlist")
     graph.add_conditional_edges("shortlist", _after_shortlist, ["extract_phrases", "fuse"])
-    graph.add_edge("extract_phrases", "write_questions")
     graph.add_conditional_edges("write_questions", _one_task_per_candidate, ["answer"])
     graph.add_edge("answer", "drop_uncertain")
     graph.add_edge("fuse", END)

@@ -7,11 +7,13 @@ import pickle
 import socket
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from askrank.graph.reranker import Reranker
-from askrank.library.work import IN_FLIGHT, Out, Row, Work, map_here
+from askrank.library.work import IN_FLIGHT, Mapper, Out, Row, Work, map_here
+from askrank.tools.extras import import_extra
 from askrank.tools.loop import run_sync
 from askrank.values.errors import AskRankError, InputError, ModelError
 from askrank.values.settings import Settings, home
@@ -42,12 +44,14 @@ async def map_on_ray(
         thread.shutdown(wait=False)
 
 
-def settings_of(reranker: Reranker, *roles: str) -> dict[str, Any]:
-    """What an actor makes an equal Reranker from. The caller's own objects in `roles` are sent whole."""
+def mapper(reranker: Reranker, address: str | None, *roles: str) -> Mapper:
+    """Runs work here, or on the cluster at `address`, to which the caller's own objects in `roles` are sent whole."""
+    if address is None:
+        return partial(map_here, reranker)
     given = reranker.models.given
     settings = {name: value for name, value in reranker.settings if name not in given}
-    sent = {role: given[role] for role in roles if role in given}
-    return settings | sent | {"prompts": reranker.prompts.texts, "recipe": reranker.recipe}
+    settings |= {role: given[role] for role in roles if role in given}
+    return partial(map_on_ray, address, settings | {"prompts": reranker.prompts.texts, "recipe": reranker.recipe})
 
 
 class _Actor:
@@ -105,11 +109,9 @@ def _run(
 
 
 def _connect(address: str) -> Any:
-    try:
-        import ray
-        import ray.data
-    except ImportError:
-        raise InputError("Running on a cluster needs Ray: pip install '.[ray]' in askrank's folder.") from None
+    import_extra("ray.data", "ray", "A cluster")
+    import ray
+
     if ray.is_initialized():
         return ray
     host, _, port = address.rpartition(":")

@@ -6,15 +6,14 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from askrank.graph.reranker import Reranker
 from askrank.library import work
 from askrank.library.catalogue import Catalogue
-from askrank.library.cluster import map_on_ray, settings_of
-from askrank.library.scan import Mapper, Scan, Scanner
+from askrank.library.cluster import mapper
+from askrank.library.scan import Scan, Scanner
 from askrank.library.store import Store
 from askrank.media.folders import Listing, walk
 from askrank.tools.embedding import Embedded, embedding_key
@@ -81,7 +80,8 @@ class Library:
         """The best `n` results. `options` are those of `Reranker.arerank`."""
         if own := options.keys() & {"limit", "first_stage"}:
             raise InputError(f"A library's search takes no {own.pop()}. The number of results is n.")
-        k = self.reranker.check(**options).k
+        options = self.reranker.checked(**options)
+        k = options.get("k", self.reranker.settings.k)
         for name, value in {"n": n, "k": k}.items():
             if not isinstance(value, int) or not 0 < value <= MAX_CANDIDATES:
                 raise InputError(f"{name} must be a whole number from 1 to {MAX_CANDIDATES:,}, not {value!r}.")
@@ -91,7 +91,7 @@ class Library:
         catalogue = await self._scanned()
         started += time.perf_counter() - paused
         items, lost = await asyncio.to_thread(self._shortlist, catalogue, vector, max(k, n), None)
-        ranking = await self.reranker.arerank(query, items, limit=n, first_stage="encoder", **options)
+        ranking = await self.reranker.arerank(query, items, first_stage="encoder", **options | {"limit": n})
         skipped = tuple(dict.fromkeys((*self._skipped, *lost, *ranking.skipped)))
         return replace(ranking, skipped=skipped, seconds=time.perf_counter() - started)
 
@@ -128,7 +128,7 @@ class Library:
 
     async def _scan(self, ray: str | None) -> tuple[Scan, Catalogue]:
         key = await embedding_key(await self.reranker.models.get("encoder"), self.reranker.settings)
-        each = self._mapper(ray, "encoder")
+        each = mapper(self.reranker, ray, "encoder")
         scanner = Scanner(await asyncio.to_thread(Store, key), self._prefix, each, self._progress)
         listing = await asyncio.to_thread(self._list)
         scan = await scanner.run(listing, self.reranker.cache.forget, _CHUNK if ray is None else None)
@@ -143,17 +143,12 @@ class Library:
             return [item for item in checked if item]
 
         items, done, failed = await asyncio.to_thread(read), 0, dict[str, str]()
-        each = self._mapper(ray, "model", "describer", "video_describer")
+        each = mapper(self.reranker, ray, "model", "describer", "video_describer")
         async with aclosing(each(work.describe, items)) as outcomes:
             async for item, reason in outcomes:
                 failed |= {item.id: reason} if reason else {}
                 self._progress(done := done + 1, len(items))
         return tuple(Skipped(*pair) for pair in sorted(failed.items()))
-
-    def _mapper(self, ray: str | None, *roles: str) -> Mapper:
-        if ray is None:
-            return partial(work.map_here, self.reranker)
-        return partial(map_on_ray, ray, settings_of(self.reranker, *roles))
 
     def _list(self) -> Listing:
         listing = walk(self.folder, self._exclude)

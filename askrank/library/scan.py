@@ -3,19 +3,16 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, TypeAlias
 
 from askrank.library.store import Entry, File, Store
-from askrank.library.work import CHANGED, Work, encode, identify, status
+from askrank.library.work import CHANGED, Mapper, encode, identify, status
 from askrank.media.folders import Listing
 from askrank.tools.embedding import Embedded
 from askrank.values.candidate import Skipped
-
-Mapper: TypeAlias = Callable[[Work[Any, Any], Sequence[Any]], AsyncGenerator[tuple[Any, Any]]]
 
 # A crash costs at most this much work.
 COMMIT_SECONDS = 5.0

@@ -14,7 +14,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-import lancedb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +24,7 @@ from askrank.library.codes import pack
 from askrank.tools.embedding import Embedded
 from askrank.tools.protocols import Vectors
 from askrank.values.errors import StoreError
+from askrank.values.saving import write_whole
 from askrank.values.settings import home
 
 FORMAT = 1
@@ -141,8 +141,13 @@ class Store:
     @contextmanager
     def _tables(self, *names: str) -> Iterator[list[Any]]:
         with _explained(self.folder), FileLock(self.folder / "lock"):
-            database = lancedb.connect(self.folder)
+            database = self._connect()
             yield [database.open_table(name) for name in names]
+
+    def _connect(self) -> Any:
+        import lancedb  # It takes a second, which a program that only reranks need not spend.
+
+        return lancedb.connect(self.folder)
 
     def _exists(self) -> bool:
         if not (marker := self.folder / "format.json").exists():
@@ -162,10 +167,8 @@ class Store:
                 return
             for name, schema in _SCHEMAS.items():
                 shutil.rmtree(self.folder / f"{name}.lance", ignore_errors=True)
-                lancedb.connect(self.folder).create_table(name, schema=schema)
-            draft = self.folder / "format.draft"
-            draft.write_text(json.dumps({"version": FORMAT, "key": key}))
-            draft.replace(self.folder / "format.json")
+                self._connect().create_table(name, schema=schema)
+            write_whole(self.folder / "format.json", json.dumps({"version": FORMAT, "key": key}).encode())
 
 
 class Spans:

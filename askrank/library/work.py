@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from askrank.graph.reranker import Reranker
 from askrank.library.store import File
@@ -18,6 +18,7 @@ from askrank.values.errors import CallError, MediaError, ModelError
 Row = TypeVar("Row")
 Out = TypeVar("Out")
 Work: TypeAlias = Callable[[Reranker, Row], Awaitable[Out]]
+Mapper: TypeAlias = Callable[[Work[Any, Any], Sequence[Any]], AsyncGenerator[tuple[Any, Any]]]
 
 IN_FLIGHT = 16
 """Enough to fill the encoder's batches."""

@@ -30,7 +30,7 @@ _MEMORY, _MAY_FETCH = "memory:", "+fetch"
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _DATA = re.compile(r"data:[^,]{0,200},", re.IGNORECASE)
 _BASE64 = re.compile(r"[A-Za-z0-9+/_\s-]{32,}[=\s]*")
-_LONGEST_PATH = 4096
+LONGEST_PATH = 4096
 
 
 class _Held:
@@ -137,7 +137,7 @@ def _location(media: object) -> str | None:
 
 
 def _is_base64(text: str) -> bool:
-    if not _BASE64.fullmatch(text[:_LONGEST_PATH]) or os.path.lexists(text[:_LONGEST_PATH]):
+    if not _BASE64.fullmatch(text[:LONGEST_PATH]) or os.path.lexists(text[:LONGEST_PATH]):
         return False
     # A missing file such as /data/frames/0001 is valid base64 too, so short text must also begin like media.
     return len(text) > 512 or pictures.recognises(base64.urlsafe_b64decode("".join(text.split())[:32].ljust(32, "A")))

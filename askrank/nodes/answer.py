@@ -11,7 +11,7 @@ from askrank.nodes.wording import as_sentence
 from askrank.tools.protocols import Check, Likelihood, Reply, Request, View, Write
 from askrank.values.errors import CallError, MediaError
 from askrank.values.ranking import Evidence
-from askrank.values.state import Look, Question, Task, Update
+from askrank.values.state import Look, Question, Reading, Task, Update
 
 LIKELIHOOD, PRIOR = "likelihood", "prior"
 
@@ -35,15 +35,18 @@ async def answer(task: Task, context: Context, look_at: Looker) -> Update:
 async def verify(task: Task, view: View, context: Context) -> Look:
     """The answers, and how likely the query is as the model's own words for the picture."""
     weighed = task.contender and context.wants(LIKELIHOOD) and (await context.card("model")).likelihood
-    template = "caption_question" if task.reading.is_question else "caption"
-    prompts = context.prompts.lines(template, media=media_of(view)) if weighed else []
-    captions = [Likelihood(prompt, as_sentence(task.reading.subject)) for prompt in prompts]
+    captions = likelihoods_for(task.reading, view, context) if weighed else []
     replies = await context.ask("model", [*captions, *requests_for(task, view, context)], view)
     signals = {LIKELIHOOD: _mean(replies[: len(captions)])} if captions else {}
     if captions and task.item.text is not None:
         # Texts differ in how likely they are with no picture at all: short ones would always win.
         signals[PRIOR] = _mean(await context.ask("model", captions))
     return Look(evidence_from(task.questions, replies[len(captions) :]), signals)
+
+
+def likelihoods_for(reading: Reading, view: View, context: Context) -> list[Likelihood]:
+    prompts = context.prompts.lines("caption_question" if reading.is_question else "caption", media=media_of(view))
+    return [Likelihood(prompt, as_sentence(reading.subject)) for prompt in prompts]
 
 
 def requests_for(task: Task, view: View, context: Context) -> list[Request]:

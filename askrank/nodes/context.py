@@ -16,7 +16,7 @@ from askrank.tools.registry import Models
 from askrank.tools.weights import WeightBook
 from askrank.trace.callbacks import child_runs
 from askrank.values.errors import CallError
-from askrank.values.settings import Settings
+from askrank.values.settings import PER_CALL, Settings
 from askrank.values.steps import Call
 
 
@@ -27,17 +27,17 @@ class Context:
     models: Models
     cache: Cache
     weights: WeightBook
+    options: dict[str, Any] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     """Made by this step so far."""
     used: dict[str, str] = field(default_factory=dict)
     """By role, the models that this step has used."""
 
     def for_step(self, options: dict[str, Any]) -> "Context":
-        """A fresh record, and one call's own settings and prompts."""
-        settings = self.settings.for_call({name: value for name, value in options.items() if name not in _NO_SETTING})
-        return replace(
-            self, settings=settings, prompts=self.prompts.override(options.get("prompts")), calls=[], used={}
-        )
+        """A fresh record, and the settings and prompts that one call's checked options make."""
+        settings = self.settings.for_call({name: value for name, value in options.items() if name in PER_CALL})
+        prompts = Prompts(self.prompts.texts | (options.get("prompts") or {}))
+        return replace(self, settings=settings, prompts=prompts, options=options, calls=[], used={})
 
     def wants(self, part: str) -> bool:
         return part not in self.settings.without
@@ -87,7 +87,6 @@ class Context:
         return scores
 
 
-_NO_SETTING = {"prompts", "limit"}
 _KINDS: dict[type, Any] = {Check: "check", Likelihood: "likelihood", Write: "write"}
 
 

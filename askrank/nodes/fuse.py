@@ -26,7 +26,7 @@ async def fuse(state: State, context: Context) -> Update:
     first = [item.score or 0.0 for item, _ in entries]
     contenders: list[Signals] = [look.signals for _, look in entries[:count]] if count > 1 else [{}] * count
     weights = {n: w for n, w in plan.weights.fusion.items() if n == FIRST_STAGE or any(n in s for s in contenders)}
-    if settings.fusion == "minmax":
+    if summed := settings.fusion == "minmax":
         weights = {name: math.copysign(1, weight) for name, weight in weights.items() if weight}
         parts = _min_max_parts(first, contenders, weights)
     else:
@@ -37,7 +37,7 @@ async def fuse(state: State, context: Context) -> Update:
     results, ceiling = [], 1.0
     middle = statistics.fmean(totals[: settings.k] or [0.0])
     for place in order:
-        score = totals[place] / len(weights) if settings.fusion == "minmax" else _sigmoid(totals[place] - middle)
+        score = totals[place] / max(len(weights), 1) if summed else _sigmoid(totals[place] - middle)
         ceiling = max(min(ceiling, score), 0.0)
         results.append(_result(*entries[place], place + 1, ceiling, parts[place] if place < count else {}, state))
 
@@ -70,7 +70,7 @@ def _fitted_parts(first: list[float], contenders: list[Signals], weights: Signal
 
 
 def _min_max_parts(first: list[float], contenders: list[Signals], weights: Signals) -> list[dict[str, float]]:
-    parts = [{FIRST_STAGE: score} for score in min_max(standard(first, len(first)))]
+    parts = [{FIRST_STAGE: score * (FIRST_STAGE in weights)} for score in min_max(standard(first, len(first)))]
     for name in (name for name in weights if name != FIRST_STAGE):
         values = [weights[name] * signals[name] if name in signals else None for signals in contenders]
         for part, value in zip(parts, min_max(values), strict=False):

@@ -31,7 +31,7 @@ async def shortlist(state: State, context: Context) -> Update:
         items, skipped = await encode(state.query, items, context)
     kind = (kind or "encoder") if items else "order"
     items = in_order(items, kind)
-    explained = _explained(limit := state.options.get("limit"), settings)
+    explained = _explained(limit := context.options.get("limit"), settings)
     if kind == "encoder":
         items = [replace(item, video=item.start is not None) for item in items]
     elif items:
@@ -43,7 +43,7 @@ async def shortlist(state: State, context: Context) -> Update:
     weights = await asyncio.to_thread(context.weights.find, setup, settings)
     contenders = count_contenders([item.score or 0.0 for item in items], weights, settings)
     looks = max(contenders if contenders > 1 else 0, explained)
-    plan = Plan(setup, contenders, min(looks, len(items)), weights, state.options)
+    plan = Plan(setup, contenders, min(looks, len(items)), weights, context.options)
     capped = settings.only_matches and looks < min(limit or len(items), len(items))
     notes = [f"Only the first {looks} candidates were checked. Raise max_looks to check more."] if capped else []
     # A checkpointed thread still holds its last run.

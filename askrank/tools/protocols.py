@@ -19,8 +19,6 @@ class Card:
     revision: str
     """Changes whenever the same request could get another reply: new weights, an adapter, another number format."""
     vision: bool = False
-    video: bool = False
-    """It has a video input of its own. Other vision models get a span's frames as pictures."""
     log_probabilities: bool = False
     likelihood: bool = False
 

@@ -1,7 +1,6 @@
 """Find and store fitted weights."""
 
 import json
-import os
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from askrank.values.errors import InputError, StoreError
+from askrank.values.saving import write_whole
 from askrank.values.settings import Settings, home
 from askrank.values.text import read_text
 from askrank.values.weights import FIRST_STAGE, Setup, Weights
@@ -82,12 +82,7 @@ def read_weights(path: Path) -> dict[Setup, Weights]:
 
 def save_weights(path: Path, fits: dict[Setup, Weights]) -> None:
     """Add these to the file, in one step. What it holds for other setups stays."""
-    try:
-        with FileLock(home() / "weights.lock"):
-            fits = (read_weights(path) if path.exists() else {}) | fits
-            saved = {"version": VERSION, "fits": [asdict(setup) | asdict(weights) for setup, weights in fits.items()]}
-            draft = path.with_name(f".{path.name}.new")
-            draft.write_text(json.dumps(saved, indent=1) + "\n")
-            os.replace(draft, path)
-    except OSError as error:
-        raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
+    with FileLock(home() / "weights.lock"):
+        fits = (read_weights(path) if path.exists() else {}) | fits
+        saved = {"version": VERSION, "fits": [asdict(setup) | asdict(weights) for setup, weights in fits.items()]}
+        write_whole(path, f"{json.dumps(saved, indent=1)}\n".encode())

@@ -37,8 +37,8 @@ def names(documents):
 
 def test_it_needs_no_arguments_and_loads_nothing_for_an_empty_list():
     script = (
-        "import sys, askrank.agents as a; assert 'langchain_core' not in sys.modules;"
-        "print(a.AskRankCompressor().compress_documents([], 'a cat'), 'torch' in sys.modules)"
+        "import sys, askrank.agents as a;"
+        "print(a.AskRankCompressor().compress_documents([], 'a cat'), bool({'torch', 'lancedb'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[] False\n"
 

@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 from askrank import Library, Reranker
 from askrank.cli import app
 from askrank.evaluation.cases import Selection, prepare
+from askrank.evaluation.summary import tuned_as_dict
 from askrank.evaluation.tuning import Course, tune
 from askrank.evaluation.tuning_examples import Lesson, fit_balances, split
 from askrank.nodes.views import view_of
@@ -68,7 +69,8 @@ def files_of(folder):
 
 def test_the_loss_falls_and_any_recipe_loads_the_adapter(folder, model):
     result = tuned(folder, model, "out")
-    assert result.as_dict()["loss"]["last"] < 0.9 * result.as_dict()["loss"]["first"]
+    loss = tuned_as_dict(result)["loss"]
+    assert loss["last"] < 0.9 * loss["first"]
     assert files_of(folder / "out").keys() == {"adapter.json", "adapter.safetensors"}
     files = [folder / "media" / "red.png", folder / "media" / "blue.png"]
     for recipe in ("verify", "mmi"):

@@ -178,3 +178,25 @@ def test_langgraph_json_names_the_graph():
     graph = getattr(import_module(module), name)
     assert set(graph.get_input_jsonschema()["required"]) == {"query", "candidates"}
     assert list(graph.get_output_jsonschema()["properties"]) == ["ranking"]
+
+
+@pytest.mark.parametrize("recipe", ["verify", "visa"])
+async def test_a_hosts_limit_on_steps_does_not_count_askranks(tmp_path, recipe):
+    async def rerank(state):
+        ranking = await fake_reranker(recipe=recipe).arerank(state["query"], state["candidates"], first_stage="order")
+        return {"ranking": ranking.to_dict()}
+
+    host = StateGraph(Host).add_node(rerank).add_edge(START, "rerank").compile()
+    output = await host.ainvoke({"query": "red", "candidates": swatches(tmp_path)}, {"recursion_limit": 2})
+    assert output["ranking"]["found"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"limit": -1}, "number of results"), ({"without": ["text"]}, "no part"), ({"prompts": {"x": "y"}}, "template")],
+)
+async def test_the_graph_refuses_the_options_that_rerank_does(tmp_path, options, cause):
+    with pytest.raises(InputError, match=cause):
+        await build_graph(fake_reranker()).ainvoke(
+            {"query": "red", "candidates": swatches(tmp_path), "options": options}
+        )

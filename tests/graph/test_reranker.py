@@ -348,3 +348,27 @@ def test_the_first_stage_is_checked(files):
     assert names(fake_reranker(max_looks=1).rerank("white", files, first_stage="encoder"))[0] == "white"
     with pytest.raises(InputError, match="first_stage"):
         fake_reranker().rerank("white", files, first_stage="ordered")
+
+
+def test_a_callers_own_timeout_is_not_taken_for_the_querys(files):
+    def hear(event):
+        if isinstance(event, Step):
+            raise TimeoutError("my socket")
+
+    with pytest.raises(TimeoutError, match="my socket"):
+        fake_reranker().rerank("blue", files, on_event=hear, timeout=60)
+
+
+@pytest.mark.parametrize("fusion", ["fitted", "minmax"])
+def test_a_signal_with_no_weight_has_no_say(files, fusion):
+    reranker, nothing = fake_reranker(fusion=fusion), dict.fromkeys(["first_stage", "likelihood", "whole"], 0)
+    unweighted = reranker.rerank("blue", files, first_stage="order", weights=nothing)
+    assert names(unweighted) == COLOURS
+    assert {part for result in unweighted for part in result.parts.values()} == {0}
+    assert names(reranker.rerank("blue", files, first_stage="order", weights=nothing | {"whole": 1}))[0] == "blue"
+
+
+def test_a_calls_prompts_are_read_once(files, tmp_path):
+    (prompt := tmp_path / "check_query.txt").write_text("Is it {query}?")
+    ranking = fake_reranker().rerank("blue", files, prompts=tmp_path, on_event=lambda _: prompt.unlink(missing_ok=True))
+    assert ranking[0].evidence[0].question == "Is it blue?"

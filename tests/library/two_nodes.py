@@ -1,4 +1,4 @@
-"""A program that scans a folder on a local Ray cluster of two nodes, and prints what came of it."""
+"""A program that indexes and evaluates on a local Ray cluster of two nodes, and prints what came of it."""
 
 import asyncio
 import json
@@ -9,8 +9,12 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
+from typer.testing import CliRunner
 
+from askrank.cli import app
+from askrank.tools.cache import Cache
 from askrank.values.errors import ModelError
+from tests.fakes import COLOURS, fake_reranker, swatches
 from tests.library.swatches import Colours, index_of, library
 
 PRIVATE = {
@@ -50,6 +54,28 @@ async def scan(folder, address):
     return outcome
 
 
+def command(*words):
+    """What the command prints, less the time that it took."""
+    result = CliRunner().invoke(app, [*words, "--json", "--recipe", "visa"], catch_exceptions=False)
+    printed = json.loads(result.stdout)
+    printed.get("reranked", {}).pop("seconds", None)
+    return printed
+
+
+def commands(address):
+    """`index --describe` and `eval`, on the cluster and then alone, each with a home of its own."""
+    media, queries, outcome = Path.home() / "media", Path.home() / "queries.jsonl", {}
+    swatches(media)
+    queries.write_text("\n".join(json.dumps({"query": f"a {c} thing", "relevant": f"{c}.png"}) for c in COLOURS))
+    for name, where in {"on Ray": ["--ray", address], "alone": []}.items():
+        os.environ["ASKRANK_HOME"] = str(Path.home() / name)
+        with mock.patch("askrank.Reranker", fake_reranker):
+            indexed = command("index", str(media), "--describe", *where)
+            described = Cache(1).usage()[0]
+            outcome[name] = [indexed, described, command("eval", str(queries), str(media), *where)]
+    return outcome
+
+
 def listening():
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     ours = {process.pid for process in processes}
@@ -69,7 +95,7 @@ if __name__ == "__main__":
             for _ in range(2):
                 cluster.add_node(node_ip_address="127.0.0.1", include_dashboard=False, resources={"TPU": 0})
         outcome = asyncio.run(scan(sys.argv[1], cluster.address))
-        print(json.dumps(outcome | {"listening": listening()}))
+        print(json.dumps(outcome | commands(cluster.address) | {"listening": listening()}))
     finally:
         ray.shutdown()
         cluster.shutdown()

@@ -72,7 +72,7 @@ async def test_a_check_is_read_from_log_probabilities(connect):
     model = await connect()
     card, [reply] = await model.card(), await model.ask(CHECK, view())
     assert isinstance(model, Model)
-    assert (card.vision, card.log_probabilities, card.likelihood, card.video) == (True, True, False, False)
+    assert (card.vision, card.log_probabilities, card.likelihood) == (True, True, False)
     assert (reply.text, reply.value, reply.tokens_in, reply.retries) == ("Yes", pytest.approx(2.0), 74, 0)
     await fails_for_all(model.ask([Likelihood("Describe.", "A dog")], view()), "likelihood")
 

@@ -31,9 +31,8 @@ def in_turn(key: object) -> asyncio.Lock:
 
 async def query_vector(text: str, context: Context) -> Vectors:
     """The encoder's, scaled to give logits."""
-    vector: Vectors = (await _vectors("encoder", ("query", text), "", lambda: embed_queries([text], context), context))[
-        0
-    ]
+    vector: Vectors
+    [vector] = await _vectors("encoder", ("query", text), "", lambda: embed_queries([text], context), context)
     return vector
 
 

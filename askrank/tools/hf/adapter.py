@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from askrank.values.errors import ModelError, StoreError
+from askrank.values.errors import ModelError
+from askrank.values.saving import write_whole
 from askrank.values.text import read_text
 
 VERSION = 1
@@ -49,20 +50,6 @@ def save_adapter(folder: Path, adapter: Adapter, factors: bytes) -> None:
     """The manifest comes last, so a folder that has one is complete."""
     write_whole(folder / FACTORS, factors)
     write_whole(folder / MANIFEST, json.dumps({"version": VERSION} | asdict(adapter), indent=1).encode())
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the file as it was."""
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise StoreError(f"Cannot write {path}: {error.strerror}. Make room, and run the same command.") from None
 
 
 def model_id(name: str) -> str:

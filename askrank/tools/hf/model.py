@@ -120,7 +120,7 @@ class TransformersModel(Local):
         if adapter and not adapter.is_dir():
             raise ModelError(f"There is no adapter at {adapter}. Make one with `askrank tune`.")
         tuned = self._vision_revision + (f"+adapter-{revision(adapter)}" if adapter else "")
-        return Card(f"hf:{self._name}", tuned, vision, self._has_video, log_probabilities=True, likelihood=True)
+        return Card(f"hf:{self._name}", tuned, vision, log_probabilities=True, likelihood=True)
 
     async def _read(self, view: View) -> list[Image]:
         # A squashing model fills its square from the shorter side; others pay for each pixel.

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from askrank.tools.extras import import_extra
-from askrank.tools.hf.adapter import write_whole
 from askrank.tools.hf.loading import placement
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.packed import Opening, can_pack
 from askrank.tools.hf.tree import Tree
 from askrank.tools.protocols import Check, Likelihood
 from askrank.values.errors import ModelError, StoreError
+from askrank.values.saving import write_whole
 from askrank.values.settings import Settings
 
 RETRIEVAL, SELF_IDENTIFICATION = 0.6, 0.3

@@ -1,0 +1,23 @@
+"""The first step of eval, fit and tune."""
+
+from pathlib import Path
+from typing import Any
+
+from askrank.cli.output import name_skipped, progress
+from askrank.evaluation.cases import Cases, Selection, prepare
+from askrank.graph.reranker import Reranker
+from askrank.library.library import Library
+from askrank.tools.loop import run_sync
+from askrank.values.candidate import Skipped
+
+_MOST_NAMED = 20
+
+
+def prepared(annotations: Path, media: Path, reranker: Reranker, ray: str | None = None, **selection: Any) -> Cases:
+    """The labelled queries with their first stage. What had to be left out is named."""
+    with progress("Indexing") as advance:
+        cases = run_sync(prepare(annotations, Library(media, reranker, progress=advance), Selection(**selection), ray))
+    named, more = cases.missing[:_MOST_NAMED], len(cases.missing[_MOST_NAMED:])
+    missing = [Skipped(name, f"it is not in {media}, so its queries are not scored") for name in named]
+    name_skipped([*cases.skipped, *missing, *[Skipped(f"{more} more", "they are missing too")] * bool(more)])
+    return cases
