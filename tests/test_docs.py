@@ -1,6 +1,7 @@
 """The manual's examples, run as a reader would, in a folder with a few photos."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -17,6 +18,14 @@ from askrank.tools.registry import BACKENDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# agents.md is run beside examples/, and architecture.md and servers.md by tests below.
+EXAMPLES = [
+    str(page.relative_to(ROOT))
+    for page in PAGES
+    if re.search(r"^(```python|askrank .*\n)", re.sub(r"(?s)```text.*?```", "", page.read_text()), re.MULTILINE)
+    and page.stem not in ("agents", "architecture", "servers")
+]
 
 
 def blocks(page, language):
@@ -38,7 +47,8 @@ def desk(tmp_path, monkeypatch, home, state):
     Path("photos").mkdir()
     for name in ("chelsea.png", "coffee.png", "rocket.jpg"):
         shutil.copy(str(files("skimage") / "data" / name), "photos")
-    Path("queries.jsonl").write_text(json.dumps({"query": "a cat", "relevant": ["chelsea.png"]}))
+    labels = {"a cat": "chelsea.png", "a cup of coffee": "coffee.png", "a rocket": "rocket.jpg"}
+    Path("queries.jsonl").write_text("\n".join(json.dumps({"query": q, "relevant": f}) for q, f in labels.items()))
     return tmp_path
 
 
@@ -53,23 +63,40 @@ def run_python(page):
     return names
 
 
+def run_commands(page):
+    """Every askrank command of a page, in order. Those that name a server have a test of their own."""
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if "askrank " in line]
+    for line in lines:
+        if "--model" not in line:
+            run_command(line)
+    return lines
+
+
+def run_command(line):
+    words = shlex.split(line.replace("~/Pictures", "photos"), comments=True)
+    result = CliRunner().invoke(app, words[words.index("askrank") + 1 :], catch_exceptions=False)
+    assert result.exit_code == 0, line
+    return result.stdout
+
+
 @pytest.mark.models
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/prompts.md", "docs/library.md"])
-def test_python_examples(desk, page):
-    assert run_python(page).keys() & {"ranking", "reranker"}
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_examples(desk, page):
+    commands, names = run_commands(page), run_python(page)
+    assert commands or names.keys() & {"ranking", "reranker"}
+
+
+@pytest.mark.servers
+@pytest.mark.skipif(not os.environ.get("ASKRANK_TEST_SERVERS"), reason="run it through scripts/model-servers")
+def test_the_commands_for_servers(desk):
+    """With the test servers' model in place of the larger ones that the page names."""
+    for line in blocks("docs/servers.md", "sh")[0].splitlines():
+        assert "chelsea.png" in run_command(re.sub(r"(--model \w+):\S+", r"\1:smolvlm2", line))
 
 
 def test_a_back_end_and_a_signal_can_be_added_from_outside_the_package(desk):
     ranking = run_python("docs/architecture.md")["ranking"]
     assert (ranking.models["model"], ranking.weights["png"]) == ("brightness:90@1", 5)
-
-
-@pytest.mark.models
-@pytest.mark.parametrize("page", ["docs/command-line.md", "docs/prompts.md"])
-def test_commands(desk, page):
-    for line in blocks(page, "sh")[0].splitlines():
-        result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
-        assert result.exit_code == 0, line
 
 
 @pytest.mark.parametrize("page", ["docs/settings.md", "docs/models.md"])
