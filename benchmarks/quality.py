@@ -116,9 +116,7 @@ async def precision(data, close=1.5):
         print(f"{name}: of {len(own)} close calls, int8 wins {own.count(1)} and loses {own.count(-1)}", flush=True)
         queries, changes, shifts = queries + len(cases.cases), changes + own, shifts + [abs(a - b) for a, b in pairs]
     print(f"Over {queries} queries, int8 changes R@1 by {100 * sum(changes) / queries:+.2f} points.")
-    print(
-        f"A lead moved by {fmean(shifts):.2f} on average, and by more than {close} in {sum(s > close for s in shifts)}"
-    )
+    print(f"A lead moved by {fmean(shifts):.2f} on average; {sum(s > close for s in shifts)} moved by over {close}.")
 
 
 def lead(case, ranking):
@@ -143,7 +141,6 @@ def join(clips, path, rate=3):
 
 
 if __name__ == "__main__":
-    for check in sys.argv[2:]:
-        asyncio.run(
-            {f.__name__: f for f in (verdict, keywords, requests, moments, precision)}[check](Path(sys.argv[1]))
-        )
+    checks = {check.__name__: check for check in (verdict, keywords, requests, moments, precision)}
+    for name in sys.argv[2:]:
+        asyncio.run(checks[name](Path(sys.argv[1])))

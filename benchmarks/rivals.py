@@ -136,7 +136,7 @@ def search(args, *, cached, every=False):
         forget(reranker)
         items = run_sync(library.afirst_stage(query, 20)) if cached else []
         for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
-            run_sync(model.open(run_sync(view_of(item, reranker.settings))))
+            run_sync(model.open(run_sync(view_of(item, reranker.settings, reranker.cache))))
         cool(reranker)
 
     count = args.few if every else args.queries
@@ -146,9 +146,9 @@ def search(args, *, cached, every=False):
 def rerank(args):
     from askrank import Reranker
 
-    reranker, top = Reranker(cache_gigabytes=0), top_twenty(args)
+    reranker, top = Reranker(), top_twenty(args)
     reranker.rerank(WARM_UP, next(iter(top.values()))[-1:])
-    return timed(args, args.queries, lambda query: reranker.rerank(query, top[query])[0].id, lambda _: cool(reranker))
+    return timed(args, args.queries, lambda query: reranker.rerank(query, top[query])[0].id, lambda _: forget(reranker))
 
 
 def batched_loop(args):

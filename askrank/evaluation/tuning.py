@@ -94,7 +94,8 @@ async def _name_of_run(examples: Sequence[Example], course: Course, reranker: Re
     """From everything that the adapter depends on."""
     cards = [await reranker.context.card(role) for role in ("model", "encoder", "detector")]
     settings, queries = reranker.settings, [example.query for example in examples]
-    shown = [as_shown(await view_of(item, settings), settings).key for example in examples for item in example.items]
+    views = [await view_of(item, settings, reranker.cache) for example in examples for item in example.items]
+    shown = [as_shown(view, settings).key for view in views]
     return key_of(VERSION, course, cards, reranker.prompts.texts, settings.answer_tokens, queries, shown)[:12]
 
 

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from askrank.evaluation.cases import Case, Cases
 from askrank.nodes.answer import likelihoods_for
 from askrank.nodes.context import Context
-from askrank.nodes.mmi.kept import detections, frame_vectors, query_vector, region_vectors
+from askrank.nodes.mmi.features import detections, frame_vectors, query_vector, region_vectors
 from askrank.nodes.mmi.matrices import spatial_score, temporal_score
 from askrank.nodes.mmi.skeletons import media_skeleton, said
 from askrank.nodes.mmi.terms import terms_of
@@ -87,7 +87,7 @@ async def lesson_of(example: Example, context: Context) -> Lesson:
     check = "check_question" if reading.is_question else "check_query"
     subject = reading.subject if reading.is_question else mid_sentence(reading.subject)
     query = await query_vector(example.query, context)
-    views = [await view_of(item, context.settings) for item in example.items]
+    views = [await view_of(item, context.settings, context.cache) for item in example.items]
     asked, temporal, spatial = [], [], list[list[float] | None]()
     for item, view in zip(example.items, views, strict=True):
         question = Check(prompts.fill(check, media=media_of(view), query=subject))

@@ -130,7 +130,7 @@ class Reranker:
 
     async def adescribe(self, item: Item) -> str:
         """The item's general description, which is kept for the `visa` recipe."""
-        return await describe(await view_of(item, self.settings), self.context.for_step({}))
+        return await describe(await view_of(item, self.settings, self.cache), self.context.for_step({}))
 
     @cached_property
     def _graph(self) -> Graph:

@@ -21,7 +21,7 @@ Looker: TypeAlias = Callable[[Task, View, Context], Awaitable[Look]]
 async def answer(task: Task, context: Context, look_at: Looker) -> Update:
     """One candidate's failure is its own: the others go on."""
     try:
-        look = await look_at(task, await view_of(task.item, context.settings), context)
+        look = await look_at(task, await view_of(task.item, context.settings, context.cache), context)
     except MediaError as error:
         look = Look(unreadable=str(error))
     except CallError as error:

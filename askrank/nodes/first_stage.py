@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from askrank.media.read import is_video
+from askrank.media.sources import digest
 from askrank.nodes.context import Context
+from askrank.nodes.kept import kept
 from askrank.nodes.wording import read
-from askrank.tools.embedding import embed_media, score
+from askrank.tools.embedding import Embedded, embed_media, embedding_key, pack_spans, score, unpack_spans
 from askrank.tools.protocols import Vectors
 from askrank.values.candidate import FirstStage, Item, Skipped
 from askrank.values.errors import InputError, MediaError
@@ -64,9 +66,7 @@ async def encode(query: str, items: list[Item], context: Context) -> tuple[list[
     async def scored(same: list[Item]) -> list[Item] | list[Skipped]:
         try:
             async with room:
-                spans = await embed_media(
-                    context.models.encoder, same[0].source, context.settings, same[0].start, same[0].end
-                )
+                spans = await _spans_of(same[0], context)
         except MediaError as error:
             return [Skipped(item.id if item.text is None else query, str(error)) for item in same]
         found = []
@@ -83,20 +83,31 @@ async def encode(query: str, items: list[Item], context: Context) -> tuple[list[
     return [o for o in outcomes if isinstance(o, Item)], [o for o in outcomes if isinstance(o, Skipped)]
 
 
+async def _spans_of(item: Item, context: Context) -> list[Embedded]:
+    """An agent hands in the same files query after query."""
+    encoder, settings = context.models.encoder, context.settings
+
+    async def embed() -> bytes:
+        return pack_spans(await embed_media(encoder, item.source, settings, item.start, item.end))
+
+    what = ("spans", await embedding_key(encoder, settings), item.start, item.end)
+    return unpack_spans(await kept(context.cache, await asyncio.to_thread(digest, item.source), what, embed))
+
+
 def readable(items: list[Item], wanted: int) -> tuple[list[Item], list[Skipped]]:
     """Open each file's header, to see that it is media and whether it is a video. It blocks.
 
     Media in memory is opened only among the first `wanted`, since opening it may mean a download.
     """
-    kept: list[Item] = []
+    good: list[Item] = []
     skipped = []
     for item in items:
         try:
-            opened = len(kept) < wanted or not item.source.startswith("memory:")
-            kept.append(replace(item, video=is_video(item.source)) if opened else item)
+            opened = len(good) < wanted or not item.source.startswith("memory:")
+            good.append(replace(item, video=is_video(item.source)) if opened else item)
         except MediaError as error:
             skipped.append(Skipped(item.id, str(error)))
-    return kept, skipped
+    return good, skipped
 
 
 def refuse_if_none_readable(readable: int, skipped: Sequence[Skipped]) -> None:

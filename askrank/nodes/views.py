@@ -1,29 +1,33 @@
 """Choose what the vision model is shown of a candidate."""
 
 import asyncio
+import json
 from functools import partial
 
 from askrank.media.grid import grid
 from askrank.media.read import key_times, read_frames
 from askrank.media.sources import digest
+from askrank.nodes.kept import kept
+from askrank.tools.cache import Cache
 from askrank.tools.protocols import View
 from askrank.values.candidate import Item
 from askrank.values.settings import DEFAULT_MODEL, Settings
 
 
-async def view_of(item: Item, settings: Settings) -> View:
+async def view_of(item: Item, settings: Settings, cache: Cache) -> View:
     """The choice of frames does not depend on the query, so their features serve every later query too."""
+    content, times = item.digest or await asyncio.to_thread(digest, item.source), item.times
+    if item.start is not None or not item.digest:  # otherwise it is known to be a picture
+        if settings.fps or not times:
+            choose = partial(key_times, frames=settings.frames, fps=settings.fps, start=item.start, end=item.end)
 
-    def choose() -> View:
-        times = item.times
-        if item.start is not None or not item.digest:  # otherwise it is known to be a picture
-            if settings.fps or not times:
-                times = key_times(item.source, frames=settings.frames, fps=settings.fps, start=item.start, end=item.end)
-            elif len(times) > settings.frames:
-                times = tuple(times[int((i + 0.5) * len(times) / settings.frames)] for i in range(settings.frames))
-        return View(item.digest or digest(item.source), times, partial(read_frames, item.source, times))
+            async def chosen() -> bytes:
+                return json.dumps(await asyncio.to_thread(choose, item.source)).encode()
 
-    return await asyncio.to_thread(choose)
+            times = tuple(json.loads(await kept(cache, content, ("key times", choose.keywords), chosen)))
+        elif len(times) > settings.frames:
+            times = tuple(times[int((i + 0.5) * len(times) / settings.frames)] for i in range(settings.frames))
+    return View(content, times, partial(read_frames, item.source, times))
 
 
 def as_shown(view: View, settings: Settings) -> View:

@@ -1,9 +1,11 @@
 """Embed a file's spans, and score a span against a query."""
 
 import asyncio
+import json
 from dataclasses import dataclass
 
 import numpy as np
+import safetensors.numpy
 
 from askrank.media.read import read_spans
 from askrank.tools.cache import key_of
@@ -45,6 +47,18 @@ async def embedding_key(encoder: Encoder, settings: Settings) -> str:
     """Names everything that the vectors depend on."""
     card = await encoder.card()
     return key_of(card.name, card.revision, settings.index_frames, settings.longest_span)[:24]
+
+
+def pack_spans(spans: list[Embedded]) -> bytes:
+    places = json.dumps([[span.start, span.end, span.times] for span in spans]).encode()
+    vectors = {str(number): np.ascontiguousarray(span.vectors) for number, span in enumerate(spans)}
+    return safetensors.numpy.save(vectors | {"places": np.frombuffer(places, np.uint8)})
+
+
+def unpack_spans(packed: bytes) -> list[Embedded]:
+    arrays = safetensors.numpy.load(packed)
+    places = enumerate(json.loads(arrays["places"].tobytes()))
+    return [Embedded(start, end, tuple(times), arrays[str(number)]) for number, (start, end, times) in places]
 
 
 def score(span: Embedded, query: Vectors) -> float:

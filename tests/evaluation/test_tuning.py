@@ -21,6 +21,7 @@ from askrank.evaluation.summary import tuned_as_dict
 from askrank.evaluation.tuning import Course, tune
 from askrank.evaluation.tuning_examples import Lesson, fit_balances, split
 from askrank.nodes.views import view_of
+from askrank.tools.cache import Cache
 from askrank.tools.hf.adapter import Adapter, Balances, merge_adapter, model_id, save_adapter
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.training import Contender, Trainer
@@ -85,7 +86,9 @@ def test_the_loss_falls_and_any_recipe_loads_the_adapter(folder, model):
 @pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "llava"])
 def test_a_reloaded_adapter_gives_the_trainers_scores(folder, architecture):
     name, settings = tiny.save(architecture, folder / "model"), Settings(precision="float32")
-    views = [run_sync(view_of(Item(c, str(folder / "media" / f"{c}.png")), settings)) for c in ("red", "blue")]
+    views = [
+        run_sync(view_of(Item(c, str(folder / "media" / f"{c}.png")), settings, Cache(0))) for c in ("red", "blue")
+    ]
     base, trainer = TransformersModel(name, settings), Trainer(name, settings)
     asked = Check("Does this show a red ball?"), Likelihood("Describe it.", "A red ball")
     contenders = [Contender(run_sync(base.open(view)), *asked, 0.0) for view in views]

@@ -19,6 +19,7 @@ from askrank.values.events import Failed, Finished, Started
 from askrank.values.limits import MAX_CANDIDATES, MAX_QUERY_CHARACTERS
 from askrank.values.steps import Step
 from tests.fakes import COLOURS, ColourModel, fake_reranker, swatch, swatches
+from tests.library.swatches import film
 
 
 @pytest.fixture
@@ -372,3 +373,16 @@ def test_a_calls_prompts_are_read_once(files, tmp_path):
     (prompt := tmp_path / "check_query.txt").write_text("Is it {query}?")
     ranking = fake_reranker().rerank("blue", files, prompts=tmp_path, on_event=lambda _: prompt.unlink(missing_ok=True))
     assert ranking[0].evidence[0].question == "Is it blue?"
+
+
+@pytest.mark.parametrize("first_stage", [None, "order"])
+def test_files_that_come_again_are_not_decoded_again_until_they_change(files, tmp_path, monkeypatch, first_stage):
+    film(clip := tmp_path / "clip.mp4", ["black", "blue"])
+    reranker, candidates = fake_reranker(), [clip, *files[:2]]
+    first = reranker.rerank("blue", candidates, first_stage=first_stage)
+    with monkeypatch.context() as patch:
+        patch.setattr("askrank.media.read.sample", None)
+        patch.setattr("askrank.media.pictures.decode", None)
+        assert reranker.rerank("blue", candidates, first_stage=first_stage).results == first.results
+    swatch("purple").save(files[0])
+    assert reranker.rerank("purple", candidates, first_stage=first_stage)[0].id == files[0]

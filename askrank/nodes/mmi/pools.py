@@ -8,7 +8,7 @@ import numpy as np
 
 from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import is_uncertain
-from askrank.nodes.mmi.kept import sentence_vectors
+from askrank.nodes.mmi.features import sentence_vectors
 from askrank.nodes.write_questions import whole_question
 from askrank.tools.protocols import Vectors, Write
 from askrank.values.errors import CallError

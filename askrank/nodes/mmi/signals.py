@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from askrank.nodes.context import Context
-from askrank.nodes.mmi.kept import detections, frame_vectors, query_vector, region_vectors, sentence_vectors
+from askrank.nodes.mmi.features import detections, frame_vectors, query_vector, region_vectors, sentence_vectors
 from askrank.nodes.mmi.matrices import spatial_score, temporal_score
 from askrank.nodes.mmi.skeletons import said
 from askrank.nodes.mmi.terms import terms_of
@@ -27,7 +27,7 @@ async def compare_skeletons(state: State, context: Context) -> Update:
     async def compare(item: Item, look: Look) -> Look:
         if not look.skeletons or not (answers := said(look.skeletons.media)):
             return look
-        reading, view = state.readings[state.text_of(item)], await view_of(item, context.settings)
+        reading, view = state.readings[state.text_of(item)], await view_of(item, context.settings, context.cache)
         text = await sentence_vectors([reading.subject, *said(reading.skeleton)], context)
         media = await sentence_vectors(answers, context, view.digest)
         # The text counts for as much as all the answers about it.
@@ -59,7 +59,7 @@ async def attend_in_space(state: State, context: Context) -> Update:
     balance = (await _balances(context)).spatial if context.wants("matrices") else None
 
     async def attend(item: Item, look: Look) -> Look:
-        view = await view_of(item, context.settings)
+        view = await view_of(item, context.settings, context.cache)
         if not (regions := await detections(view, context)):
             return look
         features, query = await region_vectors(regions, view, context), await query_vector(state.text_of(item), context)

@@ -7,7 +7,8 @@ from dataclasses import replace
 from askrank.nodes.answer import evidence_from
 from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import UNCERTAIN, closed_answer, is_uncertain
-from askrank.nodes.mmi.kept import detections, in_turn
+from askrank.nodes.kept import in_turn
+from askrank.nodes.mmi.features import detections
 from askrank.nodes.mmi.terms import shared_terms, terms_of
 from askrank.nodes.views import media_of
 from askrank.nodes.wording import mid_sentence

@@ -1,18 +1,17 @@
-"""Embeddings and detections, each made once. Those of a file are kept under its digest, and go when it does."""
+"""Embeddings and detections, each made once."""
 
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import astuple, replace
-from weakref import WeakValueDictionary
 
 import safetensors.numpy
 from PIL.Image import Image
 
 from askrank.nodes.context import Context
 from askrank.nodes.first_stage import embed_queries
+from askrank.nodes.kept import kept
 from askrank.nodes.views import view_of
-from askrank.tools.cache import key_of
 from askrank.tools.protocols import Vectors, View
 from askrank.values.candidate import Item
 from askrank.values.ranking import Region
@@ -20,13 +19,6 @@ from askrank.values.ranking import Region
 _DETECTED_FRAMES = 2
 _REGIONS_A_FRAME = 3
 _DETECTED_SIDE = 640
-
-_turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
-
-
-def in_turn(key: object) -> asyncio.Lock:
-    """Looks that want the same thing at once take turns, so that all but the first find it in the cache."""
-    return _turns.setdefault((asyncio.get_running_loop(), key), asyncio.Lock())
 
 
 async def query_vector(text: str, context: Context) -> Vectors:
@@ -44,7 +36,9 @@ async def sentence_vectors(texts: Sequence[str], context: Context, digest: str =
 async def frame_vectors(item: Item, context: Context) -> Vectors:
     """A row for each of the encoder's key frames, which are more than the vision model is shown."""
     settings = context.settings
-    view = await view_of(item, settings.model_copy(update={"frames": settings.index_frames, "fps": None}))
+    view = await view_of(
+        item, settings.model_copy(update={"frames": settings.index_frames, "fps": None}), context.cache
+    )
 
     async def embed() -> Vectors:
         encoder = context.models.encoder
@@ -66,8 +60,8 @@ async def detections(view: View, context: Context) -> list[Region]:
         ]
         return json.dumps([astuple(region) for region in regions]).encode()
 
-    kept = await _kept("detector", ("detections", view.times), view.digest, detect, context)
-    return [Region(label, tuple(box), weight, time) for label, box, weight, time in json.loads(kept)]
+    found = await _kept("detector", ("detections", view.times), view.digest, detect, context)
+    return [Region(label, tuple(box), weight, time) for label, box, weight, time in json.loads(found)]
 
 
 async def region_vectors(regions: list[Region], view: View, context: Context) -> Vectors:
@@ -103,9 +97,4 @@ async def _vectors(
 
 async def _kept(role: str, what: object, digest: str, make: Callable[[], Awaitable[bytes]], context: Context) -> bytes:
     card = await context.card(role)
-    key = key_of("mmi", card.name, card.revision, digest, what)
-    async with in_turn(key):
-        if (value := await asyncio.to_thread(context.cache.get, key)) is None:
-            value = await make()
-            await asyncio.to_thread(context.cache.put, key, value, digest)
-    return value
+    return await kept(context.cache, digest, ("mmi", card.name, card.revision, what), make)
