@@ -29,8 +29,11 @@ def model_json(model: str, name: str) -> Any:
 
 
 def model_file(model: str, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
     from transformers.utils import cached_file
 
     with loading(model):
-        found = cached_file(model, name, _raise_exceptions_for_missing_entries=False)
-    return Path(found) if found else None
+        # The hub's cache also knows of files that a model lacks, so that only a first use needs the network.
+        known = None if Path(model).is_dir() else try_to_load_from_cache(model, name)
+        found = known or cached_file(model, name, _raise_exceptions_for_missing_entries=False)
+    return Path(found) if isinstance(found, str) else None

@@ -62,7 +62,8 @@ class TransformersEncoder(Local):
     @cached_property
     def _vision(self) -> Any:
         if self._int8:
-            quantise_vision(self._network.vision_model, self._where.dtype)
+            # Its vectors are the scores, and spreading every layer halves their error.
+            quantise_vision(self._network.vision_model, self._where.dtype, spread_all=True)
         # With frozen weights, torch copies the pooling head's matrix once for each patch: four times the whole cost.
         self._network.requires_grad_(True)
         return self._network.get_image_features

@@ -1,6 +1,5 @@
 """Linear layers with 8-bit weights and activations, for processors with VNNI instructions."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from askrank.tools.hf.attention import TOWER
+from askrank.tools.hf.memory import discard
 
 _BLOCK = 64
 _PIECE = 1 << 19
@@ -60,26 +60,25 @@ def quantise_text(layers: nn.Module, dtype: torch.dtype) -> None:
     for parent, name, child in _children(layers):
         if isinstance(child, nn.Linear):
             setattr(parent, name, Int8Linear(child, dtype, spread=True))
+            discard(child.weight)
 
 
-def quantise_vision(tower: Any, dtype: torch.dtype) -> None:
-    """Replace the linear layers of a SigLIP tower's encoder. It has its outliers after the activation."""
+def quantise_vision(tower: Any, dtype: torch.dtype, *, spread_all: bool) -> None:
+    """Replace the linear layers of a SigLIP tower's encoder. Its worst outliers come after the activation."""
     tower.config._attn_implementation = TOWER
     # The patches come transposed, and every residual sum and norm would otherwise copy them.
     tower.embeddings.register_forward_hook(lambda module, given, patches: patches.contiguous())
     for parent, name, child in _children(tower.encoder):
         if isinstance(child, nn.Linear):
-            setattr(parent, name, Int8Linear(child, dtype, spread=child.in_features > child.out_features))
+            setattr(parent, name, Int8Linear(child, dtype, spread=spread_all or child.in_features > child.out_features))
+            discard(child.weight)
         elif type(child).__name__ == "GELUTanh":
             # The exact function is six times faster on a CPU, and differs by less than the rounding.
             setattr(parent, name, nn.GELU())
 
 
-def _children(root: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Module]]:
-    """It holds on to no layer that has been replaced, so that the old weights go one by one."""
-    for name in [name for name, _ in root.named_children()]:
-        yield root, name, getattr(root, name)
-        yield from _children(getattr(root, name))
+def _children(root: nn.Module) -> list[tuple[nn.Module, str, nn.Module]]:
+    return [(parent, name, child) for parent in root.modules() for name, child in parent.named_children()]
 
 
 def _rounded(x: Tensor, spread: bool) -> tuple[Tensor, Tensor]:

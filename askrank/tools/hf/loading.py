@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,11 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 
-from askrank.tools.hf.heap import keep_freed_memory
-from askrank.tools.hf.mapping import mapped_briefly
+from askrank.tools.hf.memory import discard, keep_freed_memory
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
+
+_FEWEST_TOKENS = 128
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> An
     try:
         try:
             # Given a name, the hub's client would make a request of its own even for local files.
-            return loader.from_pretrained(_downloaded(name) or name, local_files_only=True, **options)
+            return _whole(loader.from_pretrained(_downloaded(name) or name, local_files_only=True, **options))
         except (OSError, ValueError):
-            return loader.from_pretrained(name, **options)
+            return _whole(loader.from_pretrained(name, **options))
     # torch reports a device that is not there with an AssertionError or a RuntimeError.
     except (OSError, ValueError, ImportError, RuntimeError, AssertionError, SafetensorError) as error:
         raise ModelError(f"Cannot load the model {name}: {_explained(error)}") from error
@@ -75,16 +75,15 @@ def network(
     if where.device == "cpu":
         keep_freed_memory()
     dtype = "auto" if to_quantise else where.dtype
-    with mapped_briefly() if where.device == "cpu" and (to_quantise or dtype != torch.float32) else nullcontext():
-        model, report = pretrained(
-            loader, name, settings, dtype=dtype, device_map=where.device, output_loading_info=True
-        )
+    model, report = pretrained(loader, name, settings, dtype=dtype, device_map=where.device, output_loading_info=True)
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"{name} has no weights for {missing[0]}, so it is the wrong kind of model for this role.")
     if to_quantise:
         left = {layer for part in to_quantise(model) for layer in part.modules() if isinstance(layer, torch.nn.Linear)}
         for weight in (w for layer in model.modules() if layer not in left for w in layer.parameters(recurse=False)):
-            weight.data = weight.data.to(where.dtype)
+            if weight.dtype != where.dtype:
+                weight.data, stored = weight.data.to(where.dtype), weight.data
+                discard(stored)
     return model.eval().requires_grad_(False)
 
 
@@ -100,6 +99,14 @@ def _downloaded(name: str) -> str | None:
     """The model's folder in the hub's cache."""
     config = None if os.path.isdir(name) else try_to_load_from_cache(name, "config.json")
     return os.path.dirname(config) if isinstance(config, str) else None
+
+
+def _whole(loaded: Any) -> Any:
+    """Where its files are missing, transformers makes a tokenizer that knows no word, and raises nothing."""
+    tokenizer = getattr(loaded, "tokenizer", loaded)
+    if hasattr(tokenizer, "all_special_ids") and tokenizer.vocab_size < _FEWEST_TOKENS:
+        raise OSError("its tokenizer's files are missing")
+    return loaded
 
 
 def _explained(error: Exception) -> str:

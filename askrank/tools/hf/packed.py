@@ -11,6 +11,7 @@ from torch import Tensor
 from askrank.tools.hf.attention import PACKED, Memory, Segment, rounded_up
 from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.hf.int8 import Int8Linear, quantise_text
+from askrank.tools.hf.memory import discard
 from askrank.tools.hf.readers import Reader, read_check, read_likelihood, read_text
 from askrank.tools.hf.tree import Prefix, Tree
 from askrank.tools.protocols import Check, Likelihood, Reply, Request
@@ -55,8 +56,10 @@ class Packed:
         self._budget = 448 if self._device.type == "cpu" else 16384
         if int8:
             quantise_text(self.decoder.layers, self._embed.weight.dtype)
-            self._head = Int8Linear(self._head, self._embed.weight.dtype, spread=True)
+            stored, self._head = self._head.weight, Int8Linear(self._head, self._embed.weight.dtype, spread=True)
             network.set_output_embeddings(None)
+            if stored.data_ptr() != self._embed.weight.data_ptr():
+                discard(stored)
 
     def fixed_words(self, ids: Sequence[int]) -> Prefix:
         """A prefix of text alone."""

@@ -31,7 +31,7 @@ class Tower:
     def features(self, frames: list[Image], times: Sequence[float]) -> bytes:
         """Everything up to the last special token before the user's words, as safetensors."""
         while self._to_quantise:  # only now, since a search of pictures that it has seen never needs the tower
-            quantise_vision(self._to_quantise.pop(), self._network.dtype)
+            quantise_vision(self._to_quantise.pop(), self._network.dtype, spread_all=False)
         before, _ = self._chat.layout(len(frames), times, self._video)
         inputs = self._chat.inputs(before, frames, times, self._video).to(self._network.device, self._network.dtype)
         given = self._language_inputs(inputs)

@@ -7,10 +7,10 @@ import torch
 import transformers
 from huggingface_hub import constants
 
-from askrank.tools.hf.loading import network, placement, revision
+from askrank.tools.hf.loading import placement, revision
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
-from askrank.tools.protocols import Check
+from askrank.tools.protocols import Check, Likelihood
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
@@ -99,13 +99,26 @@ async def test_the_revision_follows_whatever_changes_a_reply(folder):
     assert revision(folder) != before
 
 
-def test_narrowed_weights_equal_those_that_transformers_loads(saved):
-    loader, name = transformers.AutoModelForImageTextToText, saved("smolvlm")
-    usual = transformers.modeling_utils.safe_open
-    ours = network(loader, name, Settings(), placement("cpu", "bfloat16"))
-    assert transformers.modeling_utils.safe_open is usual
-    expected = loader.from_pretrained(name, dtype=torch.bfloat16)
-    torch.testing.assert_close(ours.state_dict(), expected.state_dict(), rtol=0, atol=0)
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.skipif(not placement("cpu", "auto").int8, reason="the processor has no VNNI instructions")
+async def test_no_weight_that_is_still_used_is_discarded(folder, stored, tied, monkeypatch):
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=stored, tie_word_embeddings=tied)
+    loaded.lm_head.weight = loaded.model.embed_tokens.weight if tied else loaded.lm_head.weight
+    loaded.save_pretrained(folder)
+
+    async def reply():
+        return await TransformersModel(str(folder), Settings(), "cpu").ask([Likelihood("Is it?", "It is.")])
+
+    expected = await reply()
+    for module in ("int8", "loading", "packed"):
+        monkeypatch.setattr(f"askrank.tools.hf.{module}.discard", lambda weight: weight.data.zero_())
+    assert await reply() == expected
+
+
+async def test_a_tokenizer_is_never_made_up(folder):
+    (folder / "tokenizer.json").unlink()
+    assert "tokenizer's files are missing" in await refusal(folder)
 
 
 def test_int8_is_for_a_processor_only():

@@ -5,10 +5,11 @@ import sys
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import constants
 from PIL import Image
 from skimage import data
 
+from askrank.tools.hf.encoder import TransformersEncoder
 from askrank.tools.hf.loading import placement
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
@@ -82,21 +83,39 @@ async def test_the_embedder_matches_sentence_transformers():
     assert await ours.score(TEXTS[0], []) == []
 
 
+@pytest.mark.parametrize("name", [SCORER, EMBEDDER])
+async def test_a_first_use_downloads_all_that_the_model_needs(name, tmp_path, monkeypatch):
+    expected = await TransformersScorer(name, SETTINGS, "cpu").score(TEXTS[0], TEXTS)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    assert await TransformersScorer(name, SETTINGS, "cpu").score(TEXTS[0], TEXTS) == expected
+    assert list(tmp_path.glob("*/snapshots/*/model.safetensors"))
+
+
 def test_downloaded_models_load_without_any_request():
     """In a process of its own, since the hub's client asks once and remembers."""
     program = """
 import asyncio, sys
+from PIL import Image
 from askrank import Reranker
 from askrank.tools.protocols import Check
 
 async def use(models):
     await models["encoder"].embed_texts(["a cat"])
     await models["model"].ask([Check("Is snow white?")])
+    await models["scorer"].score("a cat", ["a dog"])
+    await models["embedder"].embed_texts(["a cat"])
+    await models["detector"].detect([Image.new("RGB", (64, 64))])
 
 if sys.argv[1:]:
     sys.addaudithook(lambda event, given: event == "socket.getaddrinfo" and print(given))
 asyncio.run(use(Reranker().models))
 """
-    if not all(try_to_load_from_cache(name[3:], "model.safetensors") for name in (SETTINGS.model, SETTINGS.encoder)):
-        subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True)
     assert subprocess.check_output([sys.executable, "-c", program, "watched"]) == b""
+
+
+async def test_the_default_encoder_is_near_float32():
+    pictures = [Image.fromarray(photo()) for photo in (data.chelsea, data.coffee, data.astronaut, data.rocket)]
+    encoders = (TransformersEncoder(SETTINGS.encoder[3:], Settings(precision=p), "cpu") for p in ("auto", "float32"))
+    ours, exact = [await encoder.embed_pictures(pictures) for encoder in encoders]
+    assert (ours * exact).sum(1).mean() > 0.999
