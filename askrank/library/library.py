@@ -91,6 +91,8 @@ class Library:
         catalogue = await self._scanned()
         started += time.perf_counter() - paused
         items, lost = await asyncio.to_thread(self._shortlist, catalogue, vector, max(k, n), None)
+        if options.get("fusion", self.reranker.settings.fusion) == "minmax" and len(items) >= max(k, n):
+            items += await asyncio.to_thread(self._farthest, catalogue, vector, items)
         ranking = await self.reranker.arerank(query, items, first_stage="encoder", **options | {"limit": n})
         skipped = tuple(dict.fromkeys((*self._skipped, *lost, *ranking.skipped)))
         return replace(ranking, skipped=skipped, seconds=time.perf_counter() - started)
@@ -174,6 +176,12 @@ class Library:
             lost |= {item.id for item, kept in zip(found, checked, strict=True) if not kept}
             if n is None or len(items) >= n or len(items) == len(found) or len(lost) > _MOST_LOST:
                 return items[:n], [Skipped(name, "it has left the folder since the scan") for name in sorted(lost)]
+
+    def _farthest(self, catalogue: Catalogue, query: Vectors, nearest: list[Item]) -> list[Item]:
+        """Min-max scales the first stage over the whole gallery, so it needs the very last item too."""
+        last, _ = self._shortlist(catalogue, -query, 1, None)
+        known = {(item.id, item.start) for item in nearest}
+        return [replace(item, score=-(item.score or 0.0)) for item in last if (item.id, item.start) not in known]
 
     def _checked(self, catalogue: Catalogue, item: Item) -> Item | None:
         """None if the file has gone since the scan. If it has changed, it loses what was known of its old content."""

@@ -56,3 +56,11 @@ def test_the_paper_preset_names_the_papers_models_and_loads_none():
     settings = Reranker(preset="paper", k=10).settings
     assert (settings.recipe, settings.fusion, settings.k, settings.fps) == ("visa", "minmax", 10, 3)
     assert settings.model == "hf:Qwen/Qwen2-VL-7B-Instruct"
+
+
+def test_min_max_in_a_library_scales_over_the_whole_folder_however_many_are_asked_for(tmp_path):
+    swatches(tmp_path)
+    library = Library(tmp_path, fake_reranker(recipe="visa", fusion="minmax", k=3))
+    few, every = library.search("orange", 3), library.search("orange", 100)
+    assert [result.id for result in few] == [result.id for result in every[:3]]
+    assert [result.score for result in few] == pytest.approx([result.score for result in every[:3]])
