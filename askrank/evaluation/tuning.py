@@ -27,6 +27,7 @@ Stages: TypeAlias = Callable[[str], AbstractContextManager[Progress]]
 
 _SAVED_EVERY = 5
 _WARM_UP = 5
+_PROBES = 16
 
 
 @dataclass(frozen=True)
@@ -131,19 +132,25 @@ async def _train(
 
     name, balances = reranker.settings.model.removeprefix("hf:"), fit_balances(lessons)
     trainer = await worker.alone(lambda: Trainer(name, reranker.settings))
+
+    async def contenders_of(lesson: Lesson) -> list[Contender]:
+        # The features are those that searches use, and have probably cached already.
+        openings = [await reranker.models["model"].open(as_shown(view, reranker.settings)) for view in lesson.views]
+        rows = zip(openings, lesson.asked, lesson.leads(balances), strict=True)
+        return [Contender(opening, *asked, lead) for opening, asked, lead in rows]
+
+    probes = [one for lesson in lessons[:: len(lessons) // _PROBES + 1] for one in await contenders_of(lesson)]
+    level = await worker.alone(partial(trainer.level, probes))
     if await asyncio.to_thread(unfinished.exists):
         await worker.alone(lambda: trainer.resume(unfinished))
     order = [lesson for epoch in range(course.epochs) for lesson in random.Random(epoch).sample(lessons, len(lessons))]
     for step in range(len(trainer.losses), len(order)):
         progress(step, len(order))
         lesson = order[step]
-        # The features are those that searches use, and have probably cached already.
-        openings = [await reranker.models["model"].open(as_shown(view, reranker.settings)) for view in lesson.views]
-        rows = zip(openings, lesson.asked, lesson.leads(balances), strict=True)
-        contenders = [Contender(opening, *asked, lead) for opening, asked, lead in rows]
         rate = course.rate * min((step + 1) / _WARM_UP, 1 - step / len(order))
-        await worker.alone(partial(trainer.step, contenders, lesson.terms, rate))
+        await worker.alone(partial(trainer.step, await contenders_of(lesson), lesson.terms, rate))
         if (step + 1) % _SAVED_EVERY == 0:
             await worker.alone(lambda: trainer.save(unfinished))
     progress(len(order), len(order))
-    return Adapter(model_id(name), run, balances, tuple(trainer.losses)), await worker.alone(trainer.factors)
+    drift = await worker.alone(partial(trainer.level, probes)) - level
+    return Adapter(model_id(name), run, balances, tuple(trainer.losses), drift), await worker.alone(trainer.factors)

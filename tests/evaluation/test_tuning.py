@@ -9,6 +9,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
@@ -83,6 +84,17 @@ def test_the_loss_falls_and_any_recipe_loads_the_adapter(folder, model):
     assert [replace(result, before=b, after=a).recommended for b, a in pairs] == [True, False, False]
 
 
+def test_an_adapter_leaves_the_mean_log_odds_of_its_examples_where_it_was(folder, model):
+    assert abs(tuned(folder, model, "out").adapter.drift) > 0.01
+    examples, _ = split(cases_of(folder, model), COURSE.held_out, COURSE.negatives)
+
+    def level(reranker):
+        rankings = [reranker.rerank(e.query, e.items, first_stage="encoder", explain=3) for e in examples]
+        return fmean(result.evidence[0].log_odds for ranking in rankings for result in ranking)
+
+    assert level(maker(model)(adapter=folder / "out")) == pytest.approx(level(maker(model)()), abs=1e-3)
+
+
 @pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "llava"])
 def test_a_reloaded_adapter_gives_the_trainers_scores(folder, architecture):
     name, settings = tiny.save(architecture, folder / "model"), Settings(precision="float32")
@@ -154,7 +166,7 @@ def test_the_balances_move_only_for_a_clear_gain():
 def test_a_foreign_adapter_is_refused(tmp_path, change, message):
     (tmp_path / "adapter.json").write_text(json.dumps({"version": 1, "model": "own/model", "run": "a"} | change))
     with pytest.raises(ModelError, match=message):
-        merge_adapter(None, "own/model", tmp_path)
+        merge_adapter(None, "own/model", tmp_path, torch.bfloat16)
 
 
 def test_a_small_change_survives_16_bit_weights(tmp_path):
@@ -165,11 +177,11 @@ def test_a_small_change_survives_16_bit_weights(tmp_path):
     network.layer.weight.data.fill_(1.5)
     factors = {"layer.up": torch.full([256, 1], 1e-3), "layer.down": torch.ones(1, 256)}
     save_adapter(tmp_path, Adapter("own/model", "run"), safetensors.torch.save(factors))
-    merge_adapter(network, "own/model", tmp_path)
+    merge_adapter(network, "own/model", tmp_path, torch.bfloat16)
     assert (network.layer.weight.double() - 1.5).mean().item() == pytest.approx(1e-3, rel=0.05)
     (tmp_path / "adapter.safetensors").write_bytes(b"cut short")
     with pytest.raises(ModelError, match="Make it again"):
-        merge_adapter(network, "own/model", tmp_path)
+        merge_adapter(network, "own/model", tmp_path, torch.bfloat16)
 
 
 class NamedDetector(ColourDetector):

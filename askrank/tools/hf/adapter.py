@@ -32,6 +32,8 @@ class Adapter:
     balances: Balances = field(default_factory=Balances)
     losses: tuple[float, ...] = ()
     """Of each step."""
+    drift: float = 0.0
+    """How far training raised the log-odds of yes. It is taken off again, so that the verdict's threshold holds."""
 
 
 def read_adapter(folder: Path) -> Adapter:
@@ -57,7 +59,7 @@ def model_id(name: str) -> str:
     return os.path.realpath(name) if os.path.isdir(name) else name
 
 
-def merge_adapter(network: Any, model_name: str, folder: Path) -> None:
+def merge_adapter(network: Any, model_name: str, folder: Path, dtype: Any) -> None:
     """Add the adapter to the language layers' weights, so that it costs nothing a query, and needs no peft."""
     import safetensors.torch
     import torch
@@ -72,9 +74,9 @@ def merge_adapter(network: Any, model_name: str, folder: Path) -> None:
             if weight.is_meta:
                 raise ModelError(f"An adapter needs all of {model_name} in memory. Choose a place with room for it.")
             merged = weight.float().cpu() + factors[f"{name}.up"] @ factors[f"{name}.down"]
-            if weight.element_size() < 4:
+            if dtype.itemsize < 4:
                 # Most changes are under half a 16-bit step, and rounding to the nearest would undo them.
-                step = torch.finfo(weight.dtype).eps * 2.0 ** (merged.frexp().exponent - 1)
+                step = torch.finfo(dtype).eps * 2.0 ** (merged.frexp().exponent - 1)
                 merged += step * (torch.rand(merged.shape, generator=dice) - 0.5) * (merged != 0)
             weight.data.copy_(merged)
     except (OSError, safetensors.SafetensorError, KeyError, AttributeError, RuntimeError) as error:

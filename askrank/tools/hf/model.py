@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from transformers.models.auto import modeling_auto
 
 from askrank.tools import worker
 from askrank.tools.cache import Cache, key_of
+from askrank.tools.hf.adapter import merge_adapter, read_adapter
 from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.hf.loading import network, revision
 from askrank.tools.hf.local import Local
@@ -21,7 +22,7 @@ from askrank.tools.hf.packed import Opening, Packed, can_pack
 from askrank.tools.hf.plain import ask_plainly
 from askrank.tools.hf.tower import Tower, int8_towers
 from askrank.tools.hf.tree import Tree
-from askrank.tools.protocols import Card, Reply, Request, View, Write
+from askrank.tools.protocols import Card, Check, Reply, Request, View, Write
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
 
@@ -43,7 +44,7 @@ class TransformersModel(Local):
         super().__init__(name, settings, place)
         self._cache = Cache(settings.cache_gigabytes)
         self._hot: LRUCache[Any, Opening] = LRUCache(_HOT_TOKENS, _size)
-        self._batch = _BATCH
+        self._batch, self._drift = _BATCH, 0.0
 
     async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
         card = await self.card()
@@ -55,7 +56,11 @@ class TransformersModel(Local):
             job = _Job(requests, await self.open(view))
         else:
             job = _Job(requests, frames=await self._read(view), times=view.times)
-        return await worker.batched(self._answer, job, self._batch)
+        replies = zip(requests, await worker.batched(self._answer, job, self._batch), strict=True)
+        return [
+            replace(reply, value=reply.value - self._drift) if isinstance(request, Check) and reply.value else reply
+            for request, reply in replies
+        ]
 
     async def open(self, view: View) -> Opening:
         """The prefix that shows `view`: from memory, from the cache, or else through the vision tower."""
@@ -79,9 +84,7 @@ class TransformersModel(Local):
         int8 = self._where.int8 and can_pack(self._config)
         loaded = network(loader, self._name, self._settings, self._where, _int8_parts if int8 else None)
         if self._settings.adapter:
-            from askrank.tools.hf.adapter import merge_adapter
-
-            merge_adapter(loaded, self._name, self._settings.adapter)
+            merge_adapter(loaded, self._name, self._settings.adapter, self._where.dtype)
         return loaded
 
     @cached_property
@@ -117,8 +120,7 @@ class TransformersModel(Local):
 
     def _describe(self, config: Any) -> Card:
         vision, adapter = self._sees, self._settings.adapter
-        if adapter and not adapter.is_dir():
-            raise ModelError(f"There is no adapter at {adapter}. Make one with `askrank tune`.")
+        self._drift = read_adapter(adapter).drift if adapter else 0.0
         tuned = self._vision_revision + (f"+adapter-{revision(adapter)}" if adapter else "")
         return Card(f"hf:{self._name}", tuned, vision, log_probabilities=True, likelihood=True)
 

@@ -1,6 +1,7 @@
 """Train LoRA factors on a model's last language layers, from pictures' cached features."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -84,6 +85,11 @@ class Trainer:
         values += [self.read(c.opening, [c.check, c.caption]) for c in wrong]
         scores = [c.lead + _SIGNAL_WEIGHT * (own[0] + own[1].sum()) for c, own in zip(contenders, values, strict=True)]
         return -torch.stack(scores).log_softmax(0)[0], -values[0][2].mean()
+
+    @torch.no_grad()
+    def level(self, contenders: Sequence[Contender]) -> float:
+        """Their mean log-odds. The retrieval loss sees only differences, so it leaves this free to wander."""
+        return statistics.fmean(self.read(c.opening, [c.check])[0].item() for c in contenders)
 
     def read(self, opening: Opening, requests: Sequence[Check | Likelihood]) -> list[Tensor]:
         """With gradients: a check's log-odds, or the log-probability of each of a text's tokens."""
