@@ -7,6 +7,7 @@ Each interface gets the same queries, with the folder indexed, the models warm, 
 """
 
 import argparse
+import gc
 import json
 import os
 import shutil
@@ -120,6 +121,8 @@ def measure(name, feature, data, scratch):
     for size, folder in zip(("small", "large"), pair, strict=True):
         library, cells, orders = Library(folder, reranker), [], set()
         library.scan()
+        if "model" in feature.settings:  # a server remembers pictures, so it has seen them before any interface
+            python(library, queries, feature, scratch)
         for interface in (command_line, python, agent_tool):
             forget(reranker)
             seconds, rankings = interface(library, queries, feature, scratch)
@@ -142,6 +145,7 @@ def main():
         os.environ["ASKRANK_HOME"] = f"{scratch}/home"
         for name, feature in features(args).items():
             measure(name, feature, args.data, Path(scratch))
+            gc.collect()  # its models
 
 
 if __name__ == "__main__":

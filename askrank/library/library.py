@@ -93,7 +93,8 @@ class Library:
         items, lost = await asyncio.to_thread(self._shortlist, catalogue, vector, max(k, n), None)
         if options.get("fusion", self.reranker.settings.fusion) == "minmax" and len(items) >= max(k, n):
             items += await asyncio.to_thread(self._farthest, catalogue, vector, items)
-        ranking = await self.reranker.arerank(query, items, first_stage="encoder", **options | {"limit": n})
+        options |= {"limit": n, "first_stage": "encoder"}
+        ranking = await self.reranker.arerank(query, items, **options)
         skipped = tuple(dict.fromkeys((*self._skipped, *lost, *ranking.skipped)))
         return replace(ranking, skipped=skipped, seconds=time.perf_counter() - started)
 

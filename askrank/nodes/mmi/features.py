@@ -23,8 +23,8 @@ _DETECTED_SIDE = 640
 
 async def query_vector(text: str, context: Context) -> Vectors:
     """The encoder's, scaled to give logits."""
-    vector: Vectors
-    [vector] = await _vectors("encoder", ("query", text), "", lambda: embed_queries([text], context), context)
+    vectors = await _vectors("encoder", ("query", text), "", lambda: embed_queries([text], context), context)
+    vector: Vectors = vectors[0]
     return vector
 
 

@@ -1,6 +1,7 @@
 """Linear layers with 8-bit weights and activations, for processors with VNNI instructions."""
 
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from askrank.tools.hf.memory import discard
 
 _BLOCK = 64
 _PIECE = 1 << 19
+_SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 
 
 class Int8Linear(nn.Module):
@@ -20,47 +22,50 @@ class Int8Linear(nn.Module):
     spreads the few very large channels that would otherwise take up the whole range.
     """
 
-    _last: tuple[Tensor, bool, Tensor, Tensor] | None = None
-
-    def __init__(self, linear: nn.Linear, dtype: torch.dtype, *, spread: bool) -> None:
-        """`dtype` is that of the inputs. The layer's own weights may be wider."""
+    def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype, *, spread: bool) -> None:
+        """It gives the outputs of all `layers`, side by side. `dtype` is the inputs'; the weights may be wider."""
         super().__init__()
-        self.spread = spread and linear.in_features % _BLOCK == 0
-        self.scales = torch.empty(linear.out_features, dtype=torch.float32)
-        weights = torch.empty(linear.weight.shape, dtype=torch.int8)
+        width = layers[0].in_features
+        self.spread = spread and width % _BLOCK == 0
         # A few rows at a time stay in the processor's cache, and need no fresh memory.
-        rows = max(_PIECE // linear.in_features, 1)
-        for piece, scales, out in zip(*(x.split(rows) for x in (linear.weight, self.scales, weights)), strict=True):
-            out[:], scales[:, None] = _rounded(piece.detach().to(dtype), self.spread)
-        self.packed = torch.ops.onednn.qlinear_prepack(weights, [256, linear.in_features])
-        self.zeros = torch.zeros(linear.out_features, dtype=torch.long)
-        self.bias = None if linear.bias is None else linear.bias.to(dtype)
+        pieces = [piece for layer in layers for piece in layer.weight.detach().split(max(_PIECE // width, 1))]
+        weights, scales = zip(*(_rounded(piece.to(dtype), self.spread) for piece in pieces), strict=True)
+        self.packed = torch.ops.onednn.qlinear_prepack(torch.cat(weights), [256, width])
+        self.scales = torch.cat(scales).float().flatten()
+        self.zeros = torch.zeros(len(self.scales), dtype=torch.long)
+        self.bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers]).to(dtype)
 
     def forward(self, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-        rounded, scale = self._round(x)
+        rounded, scale = _rounded(x, self.spread)
+        # oneDNN takes signed inputs too, but is then thousands of times slower.
+        unsigned = rounded.view(torch.uint8).bitwise_xor_(128)
         y: Tensor = torch.ops.onednn.qlinear_pointwise.default(
-            rounded, 1.0, 128, self.packed, self.scales, self.zeros, None, 1.0, 0, dtype or x.dtype, "none", [], ""
+            unsigned, 1.0, 128, self.packed, self.scales, self.zeros, None, 1.0, 0, dtype or x.dtype, "none", [], ""
         )
         y = y.mul_(scale) if self.bias is None else torch.addcmul(self.bias, y, scale, out=y)
         return y.view(*x.shape[:-1], -1)
 
-    def _round(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        # Query, key and value projections get the same input one after another, as do gate and up.
-        if (last := Int8Linear._last) and last[0] is x and last[1] == self.spread:
-            return last[2], last[3]
-        rounded, scale = _rounded(x, self.spread)
-        # oneDNN takes signed inputs too, but is then thousands of times slower.
-        unsigned = rounded.view(torch.uint8).bitwise_xor_(128)
-        Int8Linear._last = (x, self.spread, unsigned, scale)
-        return unsigned, scale
+
+class _Projections:
+    """Layers that get the same input one after another, as one product."""
+
+    def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype, spread: bool) -> None:
+        self._product = Int8Linear(layers, dtype, spread=spread).forward
+        self._widths = [layer.out_features for layer in layers]
+        self._input: Tensor | None = None
+        self._outputs: dict[int, Tensor] = {}
+
+    def output(self, place: int, x: Tensor) -> Tensor:
+        if x is not self._input or place not in self._outputs:
+            self._outputs = dict(enumerate(self._product(x).split(self._widths, -1)))
+        y = self._outputs.pop(place)
+        self._input = x if self._outputs else None
+        return y
 
 
 def quantise_text(layers: nn.Module, dtype: torch.dtype) -> None:
     """Replace every linear layer. A language model has outlying channels everywhere."""
-    for parent, name, child in _children(layers):
-        if isinstance(child, nn.Linear):
-            setattr(parent, name, Int8Linear(child, dtype, spread=True))
-            discard(child.weight)
+    _quantise(layers, dtype, spread_all=True)
 
 
 def quantise_vision(tower: Any, dtype: torch.dtype, *, spread_all: bool) -> None:
@@ -68,17 +73,26 @@ def quantise_vision(tower: Any, dtype: torch.dtype, *, spread_all: bool) -> None
     tower.config._attn_implementation = TOWER
     # The patches come transposed, and every residual sum and norm would otherwise copy them.
     tower.embeddings.register_forward_hook(lambda module, given, patches: patches.contiguous())
-    for parent, name, child in _children(tower.encoder):
-        if isinstance(child, nn.Linear):
-            setattr(parent, name, Int8Linear(child, dtype, spread=spread_all or child.in_features > child.out_features))
-            discard(child.weight)
-        elif type(child).__name__ == "GELUTanh":
+    _quantise(tower.encoder, dtype, spread_all)
+    for layer in tower.encoder.layers:
+        if type(layer.mlp.activation_fn).__name__ == "GELUTanh":
             # The exact function is six times faster on a CPU, and differs by less than the rounding.
-            setattr(parent, name, nn.GELU())
+            layer.mlp.activation_fn = nn.GELU()
 
 
-def _children(root: nn.Module) -> list[tuple[nn.Module, str, nn.Module]]:
-    return [(parent, name, child) for parent in root.modules() for name, child in parent.named_children()]
+def _quantise(root: nn.Module, dtype: torch.dtype, spread_all: bool) -> None:
+    for parent in list(root.modules()):
+        groups: dict[str, dict[str, nn.Linear]] = {}
+        for name, child in parent.named_children():
+            if isinstance(child, nn.Linear):
+                groups.setdefault(_SAME_INPUT.get(name, name), {})[name] = child
+        for group in groups.values():
+            first, *_ = layers = list(group.values())
+            together = _Projections(layers, dtype, spread_all or first.in_features > first.out_features)
+            for place, (name, layer) in enumerate(group.items()):
+                delattr(parent, name)
+                setattr(parent, name, partial(together.output, place))
+                discard(layer.weight)
 
 
 def _rounded(x: Tensor, spread: bool) -> tuple[Tensor, Tensor]:

@@ -56,7 +56,7 @@ class Packed:
         self._budget = 448 if self._device.type == "cpu" else 16384
         if int8:
             quantise_text(self.decoder.layers, self._embed.weight.dtype)
-            stored, self._head = self._head.weight, Int8Linear(self._head, self._embed.weight.dtype, spread=True)
+            stored, self._head = self._head.weight, Int8Linear([self._head], self._embed.weight.dtype, spread=True)
             network.set_output_embeddings(None)
             if stored.data_ptr() != self._embed.weight.data_ptr():
                 discard(stored)
