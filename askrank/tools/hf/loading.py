@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +115,7 @@ def _explained(error: Exception) -> str:
         return "it needs to run code of its own. If you trust its authors, set trust_remote_code."
     if isinstance(error, torch.OutOfMemoryError):
         return 'it does not fit in memory. Choose a smaller model, or the place "auto".'
-    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    reason = re.split(r"\n|\.\s", str(error).strip())[0].rstrip(".")
     check = "its name, and the network" if isinstance(error, OSError) else "its files, its role and its place"
     return f"{reason}. Check {check}."
 
