@@ -9,7 +9,10 @@ from askrank.cli.options import Report
 
 
 def trace(
-    file: Path, *, full: Annotated[bool, Option("--full", help="Cut no text short.")] = False, report: Report = None
+    file: Path,
+    *,
+    full: Annotated[bool, Option("--full", help="Show the settings and each step's input, and cut no text.")] = False,
+    report: Report = None,
 ) -> None:
     """Walk through the runs that --trace recorded, or make a report of them."""
     from askrank.cli.output import out

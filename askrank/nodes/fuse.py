@@ -13,6 +13,8 @@ from askrank.values.ranking import Ranking, Result
 from askrank.values.state import Look, State, Update
 from askrank.values.weights import FIRST_STAGE, LIKENESS
 
+_OVERRULED = "The model answered yes without being sure, and the encoder finds that candidate too unlike the query."
+
 
 async def fuse(state: State, context: Context) -> Update:
     """Contenders are ordered by the weighted sum of their signals. The rest keep their order below them."""
@@ -55,7 +57,7 @@ async def fuse(state: State, context: Context) -> Update:
         found=found,
         weights=weights,
         models=state.models,
-        notes=tuple(state.notes),
+        notes=(*state.notes, *[_OVERRULED] * (found is False and any(map(_overruled, results)))),
     )
     return {"ranking": ranking}
 
@@ -76,6 +78,12 @@ def _min_max_parts(first: list[float], contenders: list[Signals], weights: Signa
         for part, value in zip(parts, min_max(values), strict=False):
             part[name] = value
     return parts
+
+
+def _overruled(result: Result) -> bool:
+    """Whether its evidence alone would puzzle a reader: yes throughout, and still no match."""
+    answers = {evidence.answer for evidence in result.evidence if evidence.log_odds is not None}
+    return answers == {"yes"} and LIKENESS in result.signals
 
 
 def _sigmoid(logit: float) -> float:

@@ -41,12 +41,12 @@ def show_ranking(ranking: Ranking, console: Console) -> None:
 
 
 def show_run(run: Run, console: Console, *, full: bool = False) -> None:
-    """Each step in turn, the parts of each score, and the ranking. Long texts are cut unless `full`."""
+    """Each step in turn, the parts of each score, and the ranking. `full` adds inputs, and cuts no text."""
     console.rule(characters="=", style="dim")
     about = [("query", run.query)]
     if run.ranking is not None:
         about += run.ranking.models.items()
-    if run.settings:
+    if run.settings and full:
         about.append(("settings", wording.as_json(run.settings)))
     if cost := wording.cost([call for step in run.steps for call in step.calls]):
         about.append(("in all", cost))
@@ -58,8 +58,8 @@ def show_run(run: Run, console: Console, *, full: bool = False) -> None:
     if run.ranking is None:
         console.print(plain(wording.ending(run), "bold red"))
         return
-    if any(result.parts for result in run.ranking):
-        console.print(Text("Each signal's part in each score", "bold"))
+    if any(result.parts or result.evidence for result in run.ranking):
+        console.print(Text("Each signal, and its part in the score", "bold"))
         console.print(_parts(run.ranking))
         console.print()
     show_ranking(run.ranking, console)
@@ -120,7 +120,8 @@ def _show_step(number: int, step: Step, console: Console, full: bool) -> None:
     spent = ", ".join(filter(None, [wording.duration(step.seconds), wording.cost(step.calls)]))
     item = Text.assemble(" ", _id(step.item)) if step.item else ""
     console.print(Text.assemble(plain(f"{number}. {step.node}", "bold cyan"), item, (f"  {spent}", "dim")))
-    rows = [("in", f"{name}: {wording.as_json(value)}", "") for name, value in step.input.items()]
+    # A step's input is what the earlier ones put out.
+    rows = [("in", f"{name}: {wording.as_json(value)}", "") for name, value in step.input.items() if full]
     for call in step.calls:
         rows += _call_rows(call)
     dropped = wording.dropped(step.output)
@@ -155,9 +156,13 @@ def _parts(ranking: Ranking) -> Table:
     numbers = [Column(name, justify="right", no_wrap=True) for name in ("Measured", "Weight", "Part", "Score")]
     table = _table(Column("#", justify="right"), Column("Candidate and signals", overflow="fold"), *numbers)
     for result in ranking:
-        if result.parts:
-            table.add_row(str(result.rank), _name(result), "", "", "", f"{result.score:.2f}")
-        for name, part in result.parts.items():
+        if not (result.parts or result.evidence):
+            continue
+        table.add_row(str(result.rank), _name(result), "", "", "", f"{result.score:.2f}")
+        # A signal with no part may still decide the verdict.
+        for name in result.parts | result.signals:
             inputs = [f"{known[name]:.2f}" if name in known else "" for known in (result.signals, ranking.weights)]
-            table.add_row("", plain(f"  {name}"), *inputs, Text(f"{part:+.2f}", "red" if part < 0 else "green"))
+            part = result.parts.get(name)
+            shown = "" if part is None else Text(f"{part:+.2f}", "red" if part < 0 else "green")
+            table.add_row("", plain(f"  {name}"), *inputs, shown)
     return table

@@ -13,11 +13,13 @@ from hypothesis import strategies as st
 
 from askrank import Candidate
 from askrank.tools.protocols import Card, Check, Likelihood, Reply, Write
+from askrank.tools.weights import own_file, save_weights
 from askrank.trace.record import read_trace
 from askrank.values.errors import InputError, ModelError
 from askrank.values.events import Failed, Finished, Started
 from askrank.values.limits import MAX_CANDIDATES, MAX_QUERY_CHARACTERS
 from askrank.values.steps import Step
+from askrank.values.weights import Setup, Weights
 from tests.fakes import COLOURS, ColourModel, fake_reranker, swatch, swatches
 from tests.library.swatches import film
 
@@ -386,3 +388,15 @@ def test_files_that_come_again_are_not_decoded_again_until_they_change(files, tm
         assert reranker.rerank("blue", candidates, first_stage=first_stage).results == first.results
     swatch("purple").save(files[0])
     assert reranker.rerank("purple", candidates, first_stage=first_stage)[0].id == files[0]
+
+
+def test_a_note_says_why_a_yes_is_no_match(files):
+    class Doubtful(ColourModel):
+        def reply(self, request, colour):
+            return Reply("Yes", 1.0) if isinstance(request, Check) else super().reply(request, colour)
+
+    setup = Setup("verify", "fake:colours", "fake:encoder")
+    save_weights(own_file(), {setup: Weights({"first_stage": 1}, encoder_verdict={"likeness": 1, "bias": -99})})
+    ranking = fake_reranker(model=Doubtful()).rerank("blue", files)
+    assert (ranking.found, ranking[0].evidence[0].answer) == (False, "yes")
+    assert "the encoder" in ranking.notes[0]

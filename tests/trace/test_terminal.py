@@ -79,3 +79,8 @@ def test_markup_and_escapes_show_as_text():
 @given(st.text(st.characters(categories=["Cc", "Cs", "Ll", "Ps"])))
 def test_plain_text_holds_no_controls_or_surrogates(text):
     assert not {unicodedata.category(c) for c in plain(text).plain if c not in "\n\t"} & {"Cc", "Cs"}
+
+
+def test_a_lone_leaders_signals_are_shown_though_they_have_no_part():
+    leader = replace(RANKING[0], parts={}, signals={"likeness": 4.24})
+    assert "likeness 4.24" in shown(show_run, runs.run(replace(RANKING, results=(leader,))))
