@@ -17,8 +17,6 @@ from askrank.tools.hf.memory import discard, keep_freed_memory
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
-_FEWEST_TOKENS = 128
-
 
 @dataclass(frozen=True)
 class Placement:
@@ -105,7 +103,7 @@ def _downloaded(name: str) -> str | None:
 def _whole(loaded: Any) -> Any:
     """Where its files are missing, transformers makes a tokenizer that knows no word, and raises nothing."""
     tokenizer = getattr(loaded, "tokenizer", loaded)
-    if hasattr(tokenizer, "all_special_ids") and tokenizer.vocab_size < _FEWEST_TOKENS:
+    if hasattr(tokenizer, "added_tokens_decoder") and len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
         raise OSError("its tokenizer's files are missing")
     return loaded
 
