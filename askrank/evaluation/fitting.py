@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-from askrank.nodes.fusion import Signals, centred, count_contenders, is_match, standard
+from askrank.nodes.fusion import Signals, centred, count_contenders, standard
+from askrank.nodes.verdict import is_match
 from askrank.values.settings import Settings
 from askrank.values.weights import BIAS, FIRST_STAGE, LIKENESS, Weights
 

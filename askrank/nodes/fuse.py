@@ -5,15 +5,13 @@ import statistics
 from dataclasses import replace
 
 from askrank.nodes.context import Context
-from askrank.nodes.drop_uncertain import WHOLE
 from askrank.nodes.first_stage import refuse_if_none_readable
-from askrank.nodes.fusion import Signals, centred, is_match, likeness, min_max, standard
+from askrank.nodes.fusion import Signals, centred, min_max, standard
+from askrank.nodes.verdict import doubts, judged
 from askrank.values.candidate import Item, Skipped
 from askrank.values.ranking import Ranking, Result
 from askrank.values.state import Look, State, Update
-from askrank.values.weights import FIRST_STAGE, LIKENESS
-
-_OVERRULED = "The model answered yes without being sure, and the encoder finds that candidate too unlike the query."
+from askrank.values.weights import FIRST_STAGE
 
 
 async def fuse(state: State, context: Context) -> Update:
@@ -57,7 +55,7 @@ async def fuse(state: State, context: Context) -> Update:
         found=found,
         weights=weights,
         models=state.models,
-        notes=(*state.notes, *[_OVERRULED] * (found is False and any(map(_overruled, results)))),
+        notes=(*state.notes, *(doubts(results) if found is False else ())),
     )
     return {"ranking": ranking}
 
@@ -80,26 +78,12 @@ def _min_max_parts(first: list[float], contenders: list[Signals], weights: Signa
     return parts
 
 
-def _overruled(result: Result) -> bool:
-    """Whether its evidence alone would puzzle a reader: yes throughout, and still no match."""
-    answers = {evidence.answer for evidence in result.evidence if evidence.log_odds is not None}
-    return answers == {"yes"} and LIKENESS in result.signals
-
-
 def _sigmoid(logit: float) -> float:
     return (1 + math.tanh(logit / 2)) / 2
 
 
 def _result(item: Item, look: Look, first_rank: int, score: float, parts: dict[str, float], state: State) -> Result:
-    signals = {FIRST_STAGE: item.score or 0.0} | look.signals
-    match = None
-    if WHOLE in signals:
-        reading, encoded = state.readings[state.text_of(item)], state.plan.setup.first_stage not in ("scores", "order")
-        if encoded and reading.readable and not reading.is_question and not reading.names:
-            signals[LIKENESS] = likeness(signals[FIRST_STAGE], len(reading.subject.split()))
-        match = is_match(signals, state.plan.weights)
-        # A "no" to words that the models cannot read says nothing about the picture.
-        match = match if match or reading.readable else None
+    signals, match = judged(item, look, state)
     return Result(
         item.id,
         first_rank,

@@ -1,17 +1,13 @@
-"""The arithmetic of the shortlist, the fusion and the verdict, which fitting shares with the graph."""
+"""The arithmetic of the shortlist and the fusion, which fitting shares with the graph."""
 
-import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from askrank.nodes.drop_uncertain import WEAKEST, WHOLE
 from askrank.values.settings import Settings
-from askrank.values.weights import BIAS, LIKENESS, Weights
+from askrank.values.weights import Weights
 
 Signals: TypeAlias = Mapping[str, float]
-
-_BEYOND_DOUBT = math.log(0.9 / 0.1)
 
 
 def count_contenders(scores: Sequence[float], weights: Weights, settings: Settings) -> int:
@@ -44,16 +40,3 @@ def min_max(values: Sequence[float | None]) -> list[float]:
     known = [value for value in values if value is not None] or [0.0]
     low, spread = min(known), max(known) - min(known) or 1.0
     return [((statistics.fmean(known) if value is None else value) - low) / spread for value in values]
-
-
-def likeness(logit: float, words: int) -> float:
-    """The encoder's logit, on one scale for all queries: right pictures score lower for a query of few words."""
-    return logit + 1.5 * max(5 - words, 0)
-
-
-def is_match(signals: Signals, weights: Weights) -> bool:
-    """The encoder has its say only while the model has any doubt."""
-    answers = signals.get(WHOLE, 0.0), signals.get(WEAKEST, 0.0)
-    sure = min(answers) > _BEYOND_DOUBT or max(answers) < -_BEYOND_DOUBT
-    verdict = (LIKENESS in signals and not sure and weights.encoder_verdict) or weights.verdict
-    return sum(weight * signals.get(name, 0.0) for name, weight in verdict.items()) + verdict.get(BIAS, 0.0) > 0

@@ -400,3 +400,13 @@ def test_a_note_says_why_a_yes_is_no_match(files):
     ranking = fake_reranker(model=Doubtful()).rerank("blue", files)
     assert (ranking.found, ranking[0].evidence[0].answer) == (False, "yes")
     assert "the encoder" in ranking.notes[0]
+
+
+def test_uncertain_answers_alone_confirm_nothing(files):
+    class Undecided(ColourModel):
+        def reply(self, request, colour):
+            return Reply("Yes", 0.1) if isinstance(request, Check) else super().reply(request, colour)
+
+    save_weights(own_file(), {Setup("verify", "fake:colours"): Weights({"first_stage": 1}, {"whole": 1, "bias": 0.2})})
+    ranking = fake_reranker(model=Undecided()).rerank("blue", files, first_stage="order")
+    assert (ranking.found, ranking[0].match) == (None, None)

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askrank.nodes.fusion import centred, is_match, min_max, standard
+from askrank.nodes.fusion import centred, min_max, standard
+from askrank.nodes.verdict import is_match
 from askrank.values.weights import Weights
 
 WEIGHTS = Weights(verdict={"whole": 1, "bias": 0.1}, encoder_verdict={"whole": 1, "likeness": 1, "bias": -10})
