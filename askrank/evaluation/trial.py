@@ -70,7 +70,7 @@ async def run_trial(
 
 async def run_until(step: str, cases: Cases, reranker: Reranker, progress: Progress, ray: str | None = None) -> None:
     """Run each query as far as `step`, only to fill the cache. Later steps' models are not loaded."""
-    if step not in (steps := list(reranker.build_graph().nodes)[1:]):
+    if step not in (steps := list(reranker.graph.nodes)[1:]):
         raise InputError(f"There is no step {step!r}. The steps are: {', '.join(steps)}.")
     await _each(cases.cases, reranker, partial(_run_until, step=step), progress, ray)
 
@@ -105,4 +105,4 @@ async def _rank(reranker: Reranker, case: Case, options: dict[str, Any]) -> Rank
 
 async def _run_until(reranker: Reranker, case: Case, step: str) -> None:
     given: Input = {"query": case.labelled.query, "candidates": case.items, "first_stage": case.first_stage}
-    await reranker.build_graph().ainvoke(given, interrupt_after=[step])
+    await reranker.graph.ainvoke(given, interrupt_after=[step])

@@ -133,8 +133,8 @@ class Reranker:
         return await describe(await view_of(item, self.settings, self.cache), self.context.for_step({}))
 
     @cached_property
-    def _graph(self) -> Graph:
-        # Inside an agent's tool it would otherwise write its steps to the agent's checkpoints.
+    def graph(self) -> Graph:
+        """Compiled once. It has no checkpointer, or inside an agent's tool it would write to the agent's."""
         return self.build_graph(checkpointer=False)
 
     async def _run(
@@ -167,10 +167,10 @@ class Reranker:
 
     async def _invoke(self, given: Input, config: RunnableConfig | None, seconds: float | None) -> dict[str, Any]:
         # Inside a host's graph it would otherwise inherit that graph's limit on steps.
-        config = (config or RunnableConfig()) | {"recursion_limit": len(self._graph.nodes) + 1}
+        config = (config or RunnableConfig()) | {"recursion_limit": len(self.graph.nodes) + 1}
         try:
             async with asyncio.timeout(seconds) as clock:
-                return await self._graph.ainvoke(given, config)
+                return await self.graph.ainvoke(given, config)
         except TimeoutError:
             if not clock.expired():
                 raise
