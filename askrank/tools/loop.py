@@ -3,12 +3,11 @@
 import asyncio
 import threading
 from collections.abc import Coroutine
-from functools import cache
 from typing import Any, TypeVar
 
-Out = TypeVar("Out")
+from askrank.tools.threads import started_once
 
-_starting = threading.Lock()
+Out = TypeVar("Out")
 
 
 def run_sync(work: Coroutine[Any, Any, Out]) -> Out:
@@ -28,13 +27,8 @@ async def on_own_loop(work: Coroutine[Any, Any, Out]) -> Out:
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _own_loop()))
 
 
+@started_once
 def _own_loop() -> asyncio.AbstractEventLoop:
-    with _starting:
-        return _start()
-
-
-@cache
-def _start() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="askrank-loop", daemon=True).start()
     return loop

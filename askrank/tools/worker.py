@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, TypeVar
+
+from askrank.tools.threads import started_once
 
 Job = TypeVar("Job")
 Out = TypeVar("Out")
@@ -29,8 +30,8 @@ _working = threading.Lock()
 async def batched(function: Callable[[list[Job]], Sequence[Out | Exception]], job: Job, most: int) -> Out:
     """Run `job` with up to `most` - 1 others that wait for the same `function`, which returns an outcome for each."""
     call = _Call(function, job, most)
+    _start()
     with _arrived:
-        _start()
         _waiting.append(call)
         _arrived.notify()
     outcome: Out = await asyncio.wrap_future(call.future)
@@ -42,7 +43,7 @@ async def alone(function: Callable[[], Out]) -> Out:
     return await batched(lambda _: [function()], None, 1)
 
 
-@cache
+@started_once
 def _start() -> None:
     # One thread for every model: each already uses all cores, and fast tokenizers cannot be shared between threads.
     threading.Thread(target=_serve, name="askrank-models", daemon=True).start()

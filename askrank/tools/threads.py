@@ -1,0 +1,27 @@
+"""Starting the threads that askrank keeps for as long as the process lives."""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from askrank.values.errors import AskRankError
+
+Out = TypeVar("Out")
+
+
+def started_once(start: Callable[[], Out]) -> Callable[[], Out]:
+    """Only the first call starts the thread. A fork does not copy it, and so would wait for it for ever."""
+    starting, first = threading.Lock(), cache(lambda: (os.getpid(), start()))
+
+    def started() -> Out:
+        with starting:
+            process, outcome = first()
+        if process != os.getpid():
+            raise AskRankError(
+                'This process is a fork of one that had used askrank. Fork before the first query, or use "spawn".'
+            )
+        return outcome
+
+    return started
