@@ -55,6 +55,13 @@ def test_names_and_other_languages_are_not_ruled_out(reranker, folder):
         assert library.search(query).found is not False
 
 
+@pytest.mark.parametrize("query", ["penguins on an ice floe", "a police officer pulls a gun", "a fat guy with a tie"])
+def test_a_thing_is_not_taken_for_a_name(reranker, folder, query):
+    ranking = Library(folder, reranker).search(query)
+    assert not [evidence for evidence in ranking[0].evidence if "someone" in evidence.question]
+    assert ranking.found is False
+
+
 def test_the_end_of_a_long_query_counts(reranker, folder):
     start = "This is a picture that I saved a while ago and that I would very much like to see again. " * 5
     library = Library(folder, reranker)

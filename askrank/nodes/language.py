@@ -10,6 +10,9 @@ from askrank.nodes.context import Context
 from askrank.nodes.wording import words
 from askrank.tools.protocols import Write, object_schema
 
+_COMMON = 1000
+"""Times that a word was counted for the dictionary."""
+
 
 async def is_readable(text: str, context: Context) -> bool:
     """A dictionary settles most English, which a small model often takes for Spanish. The model is asked the rest."""
@@ -28,9 +31,10 @@ async def is_readable(text: str, context: Context) -> bool:
 
 
 def _is_plainly_english(text: str) -> bool:
-    """One or two words may be in any dictionary by chance. A longer text may have a name or a slip in it."""
+    """One or two words must be common, since "playa" is in the dictionary too. A longer text may have a slip in it."""
     found = re.findall(r"[^\W\d_]+", text.lower())
-    return len(found) > 2 and sum(word not in _dictionary() for word in found) <= len(found) // 8
+    least = 1 if len(found) > 2 else _COMMON
+    return bool(found) and sum(_dictionary()[word] < least for word in found) <= len(found) // 8
 
 
 @cache

@@ -11,6 +11,8 @@ from askrank.tools.protocols import Check, Likelihood
 from askrank.values.state import Reading
 
 _JOINING = {"a", "an", "the", "and", "with", "of", "by", "to", "in", "on", "at", "is", "are", "me", "my", "our", "i"}
+_AFTER_ARTICLE = re.compile(r"\b(?:[Aa]n?|[Tt]he) (?=([a-z]+)(?: ([a-z]+))?)")
+"""No name stands there in lower case: "a fat guy", "an ice floe"."""
 _SHORT_QUERY = 8
 _SURE_IN_LOWER_CASE = 1.5
 
@@ -26,7 +28,8 @@ async def find_names(reading: Reading, context: Context) -> tuple[str, ...]:
     inner = re.findall(r"(?<=[\w,] )[A-Z][a-z]+", reading.subject)
     # People type short queries without capitals.
     tried = found if len(found) <= _SHORT_QUERY else [*filter(str.istitle, found[:1]), *inner]
-    tried = [word for word in dict.fromkeys(tried) if word.lower() not in _JOINING]
+    things = {word for pair in _AFTER_ARTICLE.findall(reading.subject) for word in pair}
+    tried = [word for word in dict.fromkeys(tried) if word.lower() not in _JOINING and word not in things]
     if not tried:
         return ()
     if not (await context.card("writer")).likelihood:

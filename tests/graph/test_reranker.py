@@ -230,15 +230,17 @@ def test_endless_candidates_are_refused_without_reading_them_all():
 
 
 @pytest.mark.parametrize(
-    ("query", "language"), [("ein Hund", "German"), ("雪の中の犬", "English"), ("un chien", "French, not English")]
+    ("query", "language"),
+    [("ein Hund", "German"), ("雪の中の犬", "English"), ("un chien", "French, not English"), ("playa", "Spanish")],
 )
 def test_a_language_that_the_models_cannot_read_is_never_ruled_out(files, query, language):
     ranking = listed(fake_reranker(model=ColourModel(language=language)), query, files)
     assert (ranking.found, ranking[0].match, len(ranking.notes)) == (None, None, 1)
 
 
-def test_plain_english_is_judged_whatever_language_the_model_takes_it_for(files):
-    assert listed(fake_reranker(model=ColourModel(language="Spanish")), "a cactus in bloom", files).found is False
+@pytest.mark.parametrize("query", ["a cactus in bloom", "a guitar", "sunflower"])
+def test_plain_english_is_judged_whatever_language_the_model_takes_it_for(files, query):
+    assert listed(fake_reranker(model=ColourModel(language="Spanish")), query, files).found is False
 
 
 def test_a_language_that_the_user_vouches_for_is_judged(files):
