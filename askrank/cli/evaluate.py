@@ -39,7 +39,7 @@ def evaluate(
         rerankers[" ".join(against)] = Reranker(**settings | {"trace": None} | options.assignments(against))
     trials: dict[str, trial.Trial] = {}
     for name, reranker in rerankers.items():
-        cases = prepared(annotations, media, reranker, ray, direction=direction, **selection)
+        cases = prepared(annotations, media, reranker, ray, quiet=bool(trials), direction=direction, **selection)
         trials.setdefault("first stage", trial.first_stage(cases))
         with progress("Reranking") as advance:
             if until:

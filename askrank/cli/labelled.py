@@ -13,10 +13,14 @@ from askrank.values.candidate import Skipped
 _MOST_NAMED = 20
 
 
-def prepared(annotations: Path, media: Path, reranker: Reranker, ray: str | None = None, **selection: Any) -> Cases:
-    """The labelled queries with their first stage. What had to be left out is named."""
+def prepared(
+    annotations: Path, media: Path, reranker: Reranker, ray: str | None = None, *, quiet: bool = False, **selection: Any
+) -> Cases:
+    """The labelled queries with their first stage. What had to be left out is named, unless `quiet`."""
     with progress("Indexing") as advance:
         cases = run_sync(prepare(annotations, Library(media, reranker, progress=advance), Selection(**selection), ray))
+    if quiet:
+        return cases
     named, more = cases.missing[:_MOST_NAMED], len(cases.missing[_MOST_NAMED:])
     missing = [Skipped(name, f"it is not in {media}, so its queries are not scored") for name in named]
     name_skipped([*cases.skipped, *missing, *[Skipped(f"{more} more", "they are missing too")] * bool(more)])

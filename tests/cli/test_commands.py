@@ -113,6 +113,12 @@ def test_eval_compares_two_sets_of_prompts_and_lists_what_changed(run, folder, l
     assert json.loads(run(*words, "--json"))["reranked"]["recall_1"] == 1
 
 
+def test_a_comparison_names_a_skipped_file_once(folder, labelled):
+    (folder / "broken.jpg").write_text("no picture")
+    _, said = process("eval", labelled, folder, "--against", "max_looks=2").communicate()
+    assert said.count("Skipped broken.jpg") == 1
+
+
 def test_eval_can_run_a_stage_at_a_time(run, folder, labelled, tmp_path):
     run("eval", labelled, folder, "--until", "write_questions")
     run("eval", labelled, folder, "--trace", tmp_path / "trace.jsonl")
