@@ -32,6 +32,13 @@ a dog chasing a zebra|a man skiing in the desert|a nun playing basketball|a monk
 children playing with a tiger|a dog sitting at a computer|a woman juggling on a surfboard|a robot playing soccer|\
 a pig running on the beach|a dog flying a kite|a man rock climbing in a tuxedo|a bear on a playground slide|\
 a dog carrying an umbrella in the snow"""
+# Model-written too. None of the short ones was used in choosing the verdict's constants.
+SHORT_ABSENT = """a lawnmower|a walrus|a trombone|an igloo|a parachute|a gorilla|a telescope|a forklift|a chameleon|\
+a cello|sumo|a hedgehog|a helicopter|a glacier|a tortoise|a xylophone|a blender|a koala|a cable car|billiards|\
+a dolphin|a wheelbarrow|a waffle|an ostrich|a hammock|a rocket launch|calligraphy|a snail|a tank|a vineyard"""
+SHORT_IN_CLIPS = """a hairdresser|football|a starfish|a protest|a press conference|a monkey|a princess|a parking lot|\
+a hospital|a barbecue|a roast duck|magnets|masks|a bus stop|an office|sunglasses|a cathedral|a gun|a medal|a zombie|\
+a piano|a restaurant|a ski resort|a globe|a brick wall|kidney beans|a tuxedo|chicken|pancakes|a cartoon plane"""
 FRAMES = ["find me photos of {}", "Can you show me a picture of {}?", "I'm looking for {}", "Which photo shows {}?"]
 
 
@@ -41,18 +48,21 @@ async def labelled(folder, name="queries.jsonl", sample=None):
 
 
 async def verdict(data):
-    library, cases = await labelled(data / "flickr8k-dev")
-    trial = await run_trial(cases, library.reranker)
-    right = [ranking[0].match for ranking, rank in zip(trial.rankings, trial.ranks, strict=True) if rank == 1]
-    print(f"match is true for {fmean(match is True for match in right):.1%} of {len(right)} right leaders")
-    for kind, subjects in {"unrelated subjects": UNRELATED, "near misses": NEAR_MISSES}.items():
-        rankings = await asyncio.gather(*map(library.asearch, subjects.split("|")))
-        passed = [ranking.query for ranking in rankings if ranking[0].match is not False]
-        print(f"match is false for {len(rankings) - len(passed)} of {len(rankings)} {kind}; not for {passed}")
-    clips = Library(data / "msrvtt-dev" / "media", library.reranker)
-    rankings = await asyncio.gather(*map(clips.asearch, UNRELATED.split("|")))
-    passed = [ranking.query for ranking in rankings if ranking[0].match is not False]
-    print(f"Among videos, it is false for {len(rankings) - len(passed)} of those unrelated subjects; not for {passed}")
+    absent = {"unrelated subjects": UNRELATED, "short absent subjects": SHORT_ABSENT}
+    _, short = await labelled(data / "flickr8k-dev", "keywords.jsonl")
+    in_photos = "|".join(case.labelled.query for case in short.cases)
+    for name, lists in {
+        "flickr8k-dev": {"short present subjects": in_photos, **absent, "near misses": NEAR_MISSES},
+        "msrvtt-dev": {"short present subjects": SHORT_IN_CLIPS, **absent},
+    }.items():
+        library, cases = await labelled(data / name)
+        trial = await run_trial(cases, library.reranker)
+        right = [ranking[0].match for ranking, rank in zip(trial.rankings, trial.ranks, strict=True) if rank == 1]
+        print(f"{name}: match is true for {fmean(match is True for match in right):.1%} of {len(right)} right leaders")
+        for kind, subjects in lists.items():
+            rankings = await asyncio.gather(*map(library.asearch, subjects.split("|")))
+            wrong = [ranking.query for ranking in rankings if ranking[0].match is not ("present" in kind)]
+            print(f"  It is right for {len(rankings) - len(wrong)} of {len(rankings)} {kind}; not for {wrong}")
 
 
 async def keywords(data):

@@ -81,9 +81,12 @@ def test_a_moment_of_a_video_is_found_among_photos(reranker, folder):
             picture = Image.open(files("skimage") / "data" / name).convert("RGB").resize((320, 240))
             file.mux(stream.encode(av.VideoFrame.from_image(picture)))
         file.mux(stream.encode())
-    [top] = Library(folder, reranker).search("a red motorcycle in a garage", 1)
+    library = Library(folder, reranker)
+    [top] = library.search("a red motorcycle in a garage", 1)
     assert (top.id, top.match) == ("clip.mp4", True)
     assert (top.start, top.end) == pytest.approx((25, 50), abs=1.5)
+    for query, shown in {"a motorcycle": True, "a rocket": True, "a tractor": False, "a windmill": False}.items():
+        assert reranker.rerank(query, [folder / "clip.mp4"]).found is shown, query
 
 
 def test_questions_find_their_page_more_often_than_with_the_encoder_alone(tmp_path):

@@ -10,7 +10,10 @@ from askrank.values.ranking import Evidence, Result
 from askrank.values.state import Look, State
 from askrank.values.weights import BIAS, FIRST_STAGE, LIKENESS, Weights
 
-_BEYOND_DOUBT = math.log(0.9 / 0.1)
+_BEYOND_DOUBT = math.log(0.95 / 0.05)
+_A_MISSING_WORD = {"picture": 1.0, "video": -0.5}
+"""In logits. Photos' captions are detailed, so the threshold that is fitted to them is too high for a short query.
+Clips' captions are vague, and theirs is too low for one, to which the model says yes readily."""
 
 
 def judged(item: Item, look: Look, state: State) -> tuple[dict[str, float], bool | None]:
@@ -20,7 +23,7 @@ def judged(item: Item, look: Look, state: State) -> tuple[dict[str, float], bool
         return signals, None
     reading, encoded = state.readings[state.text_of(item)], state.plan.setup.first_stage not in ("scores", "order")
     if encoded and reading.readable and not reading.is_question and not reading.names:
-        signals[LIKENESS] = likeness(signals[FIRST_STAGE], len(reading.subject.split()))
+        signals[LIKENESS] = likeness(signals[FIRST_STAGE], len(reading.subject.split()), state.plan.setup.media)
     if is_match(signals, state.plan.weights):
         # The threshold lets much doubt pass, but doubt alone confirms nothing.
         return signals, LIKENESS in signals or "yes" in _answers(look.evidence) or None
@@ -35,9 +38,9 @@ def doubts(refused: Iterable[Result]) -> list[str]:
     return []
 
 
-def likeness(logit: float, words: int) -> float:
-    """The encoder's logit, on one scale for all queries: right pictures score lower for a query of few words."""
-    return logit + 1.5 * max(5 - words, 0)
+def likeness(logit: float, words: int, media: str) -> float:
+    """The encoder's logit, adjusted so that the threshold for `media` holds for a query of few words too."""
+    return logit + _A_MISSING_WORD[media] * max(5 - words, 0)
 
 
 def is_match(signals: Signals, weights: Weights) -> bool:

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askrank.nodes.fusion import centred, min_max, standard
-from askrank.nodes.verdict import is_match
+from askrank.nodes.verdict import is_match, likeness
 from askrank.values.weights import Weights
 
 WEIGHTS = Weights(verdict={"whole": 1, "bias": 0.1}, encoder_verdict={"whole": 1, "likeness": 1, "bias": -10})
@@ -26,3 +26,9 @@ def test_standard_scores_keep_the_order_on_any_scale(values, among):
     scores = standard(sorted(values, reverse=True), among)
     assert scores == sorted(scores, reverse=True)
     assert all(abs(score) <= 1e6 for score in scores)
+
+
+@given(st.floats(-20, 20), st.integers(1, 200))
+def test_a_short_query_needs_less_of_a_photo_and_more_of_a_clip(logit, words):
+    photo, clip = likeness(logit, words, "picture"), likeness(logit, words, "video")
+    assert photo == logit == clip if words >= 5 else photo > logit > clip
