@@ -89,6 +89,11 @@ def test_a_moment_of_a_video_is_found_among_photos(reranker, folder):
         assert reranker.rerank(query, [folder / "clip.mp4"]).found is shown, query
 
 
+@pytest.mark.parametrize(("clip", "absent"), [("video8929", "a kangaroo"), ("video8655", "a windmill")])
+def test_a_clip_that_only_resembles_a_short_query_is_no_match(reranker, data, clip, absent):
+    assert reranker.rerank(absent, [data / "msrvtt-dev" / "media" / f"{clip}.mp4"]).found is False
+
+
 def test_questions_find_their_page_more_often_than_with_the_encoder_alone(tmp_path):
     library, before, after = Library(tmp_path, Reranker(resolution=1024)), 0, 0
     for question, page in render_pages(tmp_path).items():
