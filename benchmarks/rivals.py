@@ -40,6 +40,13 @@ def timed(args, count, rank, before=lambda query: None):
     return {"seconds": statistics.fmean(seconds.values()), "count": len(seconds)} | recall
 
 
+def fastest_format():
+    """For the rivals. A processor without bfloat16 instructions emulates them, which would flatter askrank."""
+    from askrank.tools.hf.loading import placement
+
+    return placement("cpu", "auto").dtype
+
+
 def top_twenty(args):
     return json.loads((args.scratch / "top.json").read_text())
 
@@ -63,7 +70,7 @@ def cross_encoder(args):
     model = Transformer(
         MODEL,
         transformer_task="any-to-any",
-        model_kwargs={"dtype": "bfloat16"},
+        model_kwargs={"dtype": fastest_format()},
         processing_kwargs={"image": {"do_image_splitting": False}},
     )
     model.processor.chat_template = (
@@ -86,7 +93,7 @@ def plain_calls(args):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
     processor, top = AutoProcessor.from_pretrained(MODEL), top_twenty(args)
-    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.bfloat16)
+    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=fastest_format())
     yes, no = (processor.tokenizer.encode(word)[0] for word in (" Yes", " No"))
 
     @torch.inference_mode()
@@ -103,13 +110,12 @@ def plain_calls(args):
 
 def papers_schedule(args):
     """Its answers alone, with three fixed questions: no description, no text scorer, and so no ranking."""
-    import torch
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
     from benchmarks.schedules import paper
 
     processor, top = AutoProcessor.from_pretrained(MODEL), top_twenty(args)
-    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=torch.bfloat16)
+    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=fastest_format())
 
     def answer(files):
         paper(model, processor, [Image.open(file).convert("RGB") for file in files])
@@ -156,13 +162,13 @@ def batched_loop(args):
     from transformers import AutoModel, AutoProcessor
 
     processor = AutoProcessor.from_pretrained(ENCODER)
-    model = AutoModel.from_pretrained(ENCODER, dtype=torch.bfloat16)
+    model = AutoModel.from_pretrained(ENCODER, dtype=fastest_format())
     files = sorted((args.scratch / "large").iterdir())
 
     @torch.inference_mode()
     def embed(some):
         inputs = processor(images=[Image.open(file).convert("RGB") for file in some], return_tensors="pt")
-        return model.get_image_features(**inputs.to(torch.bfloat16))
+        return model.get_image_features(**inputs.to(model.dtype))
 
     embed(files[:1])
     started = time.perf_counter()
@@ -197,13 +203,16 @@ def one_shot(args):
     return command(args, "-m", "askrank", "search", str(args.media), fresh=True)
 
 
-LOAD = f"""
+def bare_load(args):
+    program = f"""
 import os, lancedb, langgraph.graph, torch, transformers as t
 for name, loader in (({MODEL!r}, t.AutoModelForImageTextToText), ({ENCODER!r}, t.AutoModel)):
-    loader.from_pretrained(name, dtype=torch.bfloat16, local_files_only=True)
+    loader.from_pretrained(name, dtype={fastest_format()}, local_files_only=True)
     t.AutoProcessor.from_pretrained(name, local_files_only=True)
 os._exit(0)
 """
+    return command(args, "-c", program)
+
 
 GROUPS = {  # the first row of each group is what the others are compared with
     "search": {
@@ -218,7 +227,7 @@ GROUPS = {  # the first row of each group is what the others are compared with
     },
     "index": {"batched transformers loop, a 12 MP photo": batched_loop, "askrank index, a 12 MP photo": index},
     "start": {
-        "import the libraries, load the weights": lambda args: command(args, "-c", LOAD),
+        "import the libraries, load the weights": bare_load,
         "askrank search, one shot": one_shot,
         "askrank --help": lambda args: command(args, "-m", "askrank", "--help"),
         "import askrank": lambda args: command(args, "-c", "import askrank"),
