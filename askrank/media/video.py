@@ -115,7 +115,7 @@ class Video:
 
     def _open(self) -> None:
         self._file.seek(0)
-        self._container = av.open(self._file, "r", container_options=dict(_SELF_CONTAINED), metadata_errors="replace")
+        self._container = av.open(self._file, "r", container_options=dict(_SELF_CONTAINED))
         cover = av.stream.Disposition.attached_pic
         streams = [s for s in self._container.streams.video if s.codec_context and not s.disposition & cover]
         if not streams:
@@ -125,7 +125,7 @@ class Video:
         self._decoder = self._stream.codec_context
         # FFmpeg's own decoders drop WebM's transparency.
         if "alpha_mode" in map(str.lower, self._stream.metadata) and self._decoder.name in _ALPHA_DECODERS:
-            self._decoder = av.CodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r")  # type: ignore[assignment]
+            self._decoder = av.CodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r")
         self._decoder.thread_type = "AUTO"
         self._decoder.thread_count = min(os.cpu_count() or 1, 8)
         self._fresh = True

@@ -47,6 +47,17 @@ def test_a_short_clip_is_one_span_with_a_frame_of_each_shot(tmp_path, name):
     assert shown(read_frames(source, [15, 0, 6.6, 15, 999, -1], 64)) == [2, 0, 1, 2, 2, 0]
 
 
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mp4"])
+def test_titles_in_an_old_encoding_do_not_matter(tmp_path, name):
+    def titled(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "Cafe au lait"
+
+    path = Path(write_video(tmp_path / name, shots(1, 1), prepare=titled, **KINDS[name]))
+    assert b"Cafe au lait" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Cafe au lait", "Café au lait".encode("latin-1")))
+    assert shown(read_frames(str(path), [0, 1.5], 64)) == [0, 1]
+
+
 @pytest.mark.parametrize("costly", [False, True])
 @pytest.mark.parametrize("name", KINDS)
 def test_seeking_finds_the_frames_that_were_indexed(tmp_path, monkeypatch, name, costly):
