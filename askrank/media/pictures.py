@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import BinaryIO, TypeAlias
 
 import pillow_heif
-from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile
 
+from askrank.media import pixels
 from askrank.media.colours import to_rgb
 from askrank.media.failures import explained
-from askrank.values import limits
 from askrank.values.errors import MediaError
 
 Size: TypeAlias = tuple[int, int]
@@ -55,13 +55,14 @@ def identify(file: BinaryIO) -> ImageFile.ImageFile | None:
     if not prefix:
         raise MediaError("the file is empty")
     readers = _readers(prefix)
-    with explained(_DAMAGED):
-        # Not Image.open: its pixel limit refuses a phone's 200 megapixels, and belongs to the host application.
+    with explained(_DAMAGED), pixels.own_limit():
+        # Not Image.open, which reads HEIF only once that is registered for the whole process.
         for reader in readers:
             file.seek(0)
             with suppress(SyntaxError, IndexError, TypeError, struct.error):
                 picture = reader(file, "")
                 _check(picture.size)
+                pixels.lift_avif_limit(picture)
                 return None if picture.format == "GIF" and getattr(picture, "is_animated", False) else picture
     if readers:
         raise MediaError(_DAMAGED)
@@ -70,13 +71,9 @@ def identify(file: BinaryIO) -> ImageFile.ImageFile | None:
 
 def decode(picture: ImageFile.ImageFile, fit: Fit) -> Image.Image:
     """The first page, decoded at reduced size where the format can do that."""
-    with explained(_DAMAGED):
+    with explained(_DAMAGED), pixels.own_limit():
         size = fit(picture.size)
         picture.draft(None, size)
-        if isinstance(picture, TiffImagePlugin.TiffImageFile):
-            # This reader applies Pillow's pixel limit again, unless it is handed the memory.
-            stored = picture.tag_v2[ExifTags.Base.ImageWidth], picture.tag_v2[ExifTags.Base.ImageLength]
-            picture.im = Image.new(picture.mode, stored, None).im
         return _upright(picture, size)
 
 
@@ -84,7 +81,7 @@ def to_bytes(picture: Image.Image) -> bytes:
     """A caller's own picture as a lossless file."""
     _check(picture.size)
     file = io.BytesIO()
-    with explained(_DAMAGED):
+    with explained(_DAMAGED), pixels.own_limit():
         # Concurrent queries may share a picture that is not loaded yet, and so one position in its file.
         with _loading:
             picture.load()
@@ -123,10 +120,7 @@ def _readers(prefix: bytes) -> list[Callable[[BinaryIO, str], ImageFile.ImageFil
 def _check(size: Size) -> None:
     if not min(size):
         raise MediaError("the picture has no pixels")
-    if math.prod(size) > limits.MAX_PIXELS:
-        raise MediaError(
-            f"{size[0]} x {size[1]} pixels is over the limit of {limits.MAX_PIXELS // 10**6} megapixels: reduce it"
-        )
+    pixels.check(size)
 
 
 def _scaled(size: Size, scale: float) -> Size:

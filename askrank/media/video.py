@@ -125,7 +125,7 @@ class Video:
         self._decoder = self._stream.codec_context
         # FFmpeg's own decoders drop WebM's transparency.
         if "alpha_mode" in map(str.lower, self._stream.metadata) and self._decoder.name in _ALPHA_DECODERS:
-            self._decoder = av.CodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r")
+            self._decoder = av.CodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r")  # type: ignore[assignment]
         self._decoder.thread_type = "AUTO"
         self._decoder.thread_count = min(os.cpu_count() or 1, 8)
         self._fresh = True

@@ -22,8 +22,8 @@ def difference(one, other):
 def write_video(path, pictures, *, fps=5, times=None, codec="libx264", options=None, muxing=None, prepare=None):
     with av.open(str(path), "w", options=muxing or {}) as container:
         stream = container.add_stream(codec, rate=fps, options=options or {})
-        stream.width, stream.height = pictures[0].size
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.width, stream.codec_context.height = pictures[0].size
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.codec_context.thread_count = 1
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)

@@ -1,6 +1,8 @@
 import io
 import struct
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pillow_heif
@@ -9,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageDraw
 
+from askrank.media import pixels
 from askrank.media.read import Span, is_video, key_times, read_frames, read_spans, thumbnail
 from askrank.media.sources import reference
 from askrank.values.candidate import Candidate
@@ -115,6 +118,27 @@ def test_200_megapixels_are_ordinary(mode, format, options):
     limit = Image.MAX_IMAGE_PIXELS
     assert read(saved(Image.new(mode, (16320, 12240)), format, **options)).size == (512, 384)
     assert limit == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "WEBP", "AVIF", "TIFF", "BMP", "JPEG2000", "PPM"])
+def test_pillows_limit_holds_for_the_host_alone(format, monkeypatch):
+    content = saved(scene(1), format)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read(content).size == scene(1).size
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(io.BytesIO(content))
+
+
+def test_the_hosts_other_threads_keep_pillows_limit_during_a_read(monkeypatch):
+    file = io.BytesIO(saved(scene(1), "JPEG"))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with ThreadPoolExecutor() as pool:
+        reading = threading.Event()
+        opened = pool.submit(lambda: reading.wait() and Image.open(file))
+        with pixels.own_limit():
+            reading.set()
+            assert isinstance(opened.exception(), Image.DecompressionBombError)
 
 
 def test_too_many_pixels_are_refused_from_the_header():
