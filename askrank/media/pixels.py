@@ -13,7 +13,7 @@ from askrank.values import limits
 from askrank.values.errors import MediaError
 
 _MOST_IN_AVIF = 16384**2
-"""libavif takes no higher limit."""
+"""libavif opens no larger picture."""
 _reading = ContextVar("reading", default=False)
 _pillows_check = Image._decompression_bomb_check
 
