@@ -1,14 +1,22 @@
+import json
 import sqlite3
 import subprocess
 import sys
+import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from random import Random
 
+import numpy as np
 import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
 
 from askrank.tools.cache import VERSION, Cache, key_of
 from askrank.values.errors import StoreError
+from tests.library.full_disk import no_room
 
 
 def run_sql(path, statement):
@@ -17,15 +25,32 @@ def run_sql(path, statement):
 
 
 def stored_bytes(home):
-    """Read by another process: closing a file here would drop SQLite's locks on it."""
-    program = "import pathlib, sys; [sys.stdout.buffer.write(f.read_bytes()) for f in pathlib.Path().iterdir()]"
-    return subprocess.run([sys.executable, "-c", program], cwd=home, capture_output=True, check=True).stdout
+    return b"".join(file.read_bytes() for file in home.iterdir())
+
+
+def description(number):
+    return json.dumps({"text": f"Picture {number} shows a cat."}).encode()
+
+
+def features(size):
+    return safetensors.numpy.save({"features": np.ones(size, np.uint8)})
+
+
+def version_1(home, values):
+    """A cache as the first format has it: with a write-ahead log, and ordered by age alone."""
+    with closing(sqlite3.connect(home / "cache.sqlite")) as db, db:
+        db.executescript(
+            """PRAGMA journal_mode = WAL; PRAGMA user_version = 1;
+            CREATE TABLE entries (key TEXT PRIMARY KEY, digest TEXT, used REAL, checksum INTEGER, value BLOB);
+            CREATE INDEX by_digest ON entries (digest); CREATE INDEX by_use ON entries (used);"""
+        )
+        rows = [(key, "photo", time.time(), zlib.crc32(value), value) for key, value in values.items()]
+        db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def closed_cache(count=1):
     cache = Cache(1)
     cache.put_many({str(number): b"value" * 1000 for number in range(count)})
-    cache._close()
     return cache.path
 
 
@@ -50,8 +75,47 @@ def test_the_oldest_entries_make_room():
         cache.put(str(number), bytes(10_000))
     assert 800_000 < cache.usage()[1] <= 1_000_000
     assert (cache.get("0"), cache.get("299")) == (None, bytes(10_000))
-    cache._close()
     assert cache.path.stat().st_size < 1_100_000
+
+
+@given(st.lists(st.integers(1, 150_000), max_size=12))
+def test_features_never_push_out_a_description(sizes):
+    cache, descriptions = Cache(0.0002), {f"text {number}": description(number) for number in range(20)}
+    cache.clear()
+    cache.put_many(descriptions)
+    for number, size in enumerate(sizes):
+        cache.put(f"features {number}", features(size))
+    assert cache.get_many(list(descriptions)) == list(descriptions.values())
+    assert cache.usage()[1] <= 200_000
+
+
+def test_replies_make_room_for_each_other_once_nothing_cheaper_is_left():
+    cache = Cache(0.0001)
+    cache.put("features", features(10_000))
+    for start in range(0, 2000, 100):
+        cache.put_many({str(number): description(number) for number in range(start, start + 100)})
+    assert cache.get_many(["features", "0", "1999"]) == [None, None, description(1999)]
+
+
+def test_a_cache_of_version_1_opens_whole_and_keeps_its_descriptions_longest(home):
+    values = {"text": description(0), "old features": features(50_000)}
+    version_1(home, values)
+    cache = Cache(0.0002)
+    assert cache.get_many(list(values)) == list(values.values())
+    for number in range(10):
+        cache.put(str(number), features(50_000))
+    assert cache.get_many(list(values)) == [description(0), None]
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_it_needs_no_shared_memory_which_a_network_file_system_lacks(home, migrated):
+    if migrated:
+        version_1(home, {"a": b"one"})
+    cache = Cache(1)
+    cache.put("b", b"two")
+    assert [file.name for file in home.iterdir()] == ["cache.sqlite"]
+    with closing(sqlite3.connect(cache.path)) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 
 def test_an_old_entry_that_is_read_stays():
@@ -114,7 +178,6 @@ def test_a_newer_version_is_refused_untouched():
 def test_only_the_owner_can_read_it(home):
     cache = Cache(1)
     cache.put("a", b"one")
-    assert len(list(home.iterdir())) >= 3
     assert {file.stat().st_mode & 0o777 for file in home.iterdir()} == {0o600}
 
 
@@ -148,29 +211,39 @@ def test_processes_and_threads_share_a_new_file():
         assert cache.get_many([f"{name} {n}" for n in range(100)]) == [bytes([n]) * 5000 for n in range(100)]
 
 
-def test_a_full_disk_is_an_error_and_loses_nothing():
+def test_on_a_full_disk_it_is_still_read_and_keeps_nothing_new(caplog):
+    run_sql(closed_cache(), "UPDATE entries SET used = used - 1e6")
+    cache = Cache(1)
+    with no_room(beyond=0):
+        cache.put("a", b"one")
+        cache.put("b", b"two")
+        found = cache.get_many(["0", "a"])
+    assert found == cache.get_many(["0", "a"]) == [b"value" * 1000, None]
+    assert ["Cannot use the cache" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("old", [False, True])
+def test_clearing_needs_no_room(home, old):
+    version_1(home, {"0": b"value" * 1000}) if old else closed_cache(100)
+    with no_room(beyond=0):
+        Cache(1).clear()
+        usage = Cache(1).usage()
+    assert (usage, stored_bytes(home)) == ((0, 0), b"")
+
+
+def test_erasing_that_fails_is_an_error():
+    cache = Cache(1)
+    cache.put("a", b"one", "photo")
+    with no_room(beyond=0), pytest.raises(StoreError, match="Cannot use the cache"):
+        cache.forget(["photo"])
+    assert cache.get("a") == b"one"
+
+
+def test_a_file_that_cannot_be_opened_is_an_empty_cache_that_cannot_be_erased(home):
+    (home / "cache.sqlite").mkdir()
     cache = Cache(1)
     cache.put("a", b"one")
-    cache._db.execute("PRAGMA max_page_count = 10")
-    with pytest.raises(StoreError, match=r"disk is full.*Free some space"):
-        cache.put("b", bytes(1_000_000))
-    assert cache.get_many(["a", "b"]) == [b"one", None]
-
-
-def test_a_write_that_the_system_refuses_is_not_taken_for_damage():
-    resource = pytest.importorskip("resource")
-    closed_cache()
-    cache, limits = Cache(1), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-    try:
+    assert cache.get("a") is None
+    for erase in (cache.clear, lambda: cache.forget(["photo"])):
         with pytest.raises(StoreError, match="Cannot use the cache"):
-            cache.put("large", bytes(1_000_000))
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert cache.get_many(["0", "large"]) == [b"value" * 1000, None]
-
-
-def test_a_folder_in_its_place_is_an_error(home):
-    (home / "cache.sqlite").mkdir()
-    with pytest.raises(StoreError, match="Cannot use the cache"):
-        Cache(1).get("a")
+            erase()
