@@ -61,9 +61,7 @@ async def run_trial(
     rankings = await rank_all(cases.cases, reranker, {}, progress, ray)
     orders = []
     for case, ranking in zip(cases.cases, rankings, strict=True):
-        kept = [result.id for result in ranking]
-        handed = set(case.order[: reranker.settings.k])
-        head = [id for id in kept if id in handed]
+        head = [result.id for result in ranking]
         orders.append(head if reranker.settings.only_matches else head + case.order[reranker.settings.k :])
     return Trial(cases, orders, rankings, time.perf_counter() - started)
 
@@ -89,7 +87,7 @@ async def _each(
     cases: Sequence[Case], reranker: Reranker, work: Work[Case, Out], progress: Progress | None, ray: str | None
 ) -> list[Out]:
     k = reranker.settings.k
-    rows = [replace(case, order=[], items=case.items[:k] + case.items[k:][-1:]) for case in cases]
+    rows = [replace(case, order=[], items=case.items[:k]) for case in cases]
     done: dict[int, Out] = {}
     async with aclosing(mapper(reranker, ray, *ROLES)(work, rows)) as outcomes:
         async for row, outcome in outcomes:

@@ -20,6 +20,7 @@ async def fuse(state: State, context: Context) -> Update:
     entries = [(item, state.looks.get(str(place), Look())) for place, item in enumerate(state.items)]
     skipped = [Skipped(item.id, look.unreadable) for item, look in entries if look.unreadable]
     count = sum(not look.unreadable for _, look in entries[: plan.contenders])
+    shortlisted = sum(not look.unreadable for _, look in entries[: settings.k])
     entries = [(item, look) for item, look in entries if not look.unreadable]
     refuse_if_none_readable(len(entries), skipped)
 
@@ -28,7 +29,7 @@ async def fuse(state: State, context: Context) -> Update:
     weights = {n: w for n, w in plan.weights.fusion.items() if n == FIRST_STAGE or any(n in s for s in contenders)}
     if summed := settings.fusion == "minmax":
         weights = {name: math.copysign(1, weight) for name, weight in weights.items() if weight}
-        parts = _min_max_parts(first, contenders, weights)
+        parts = _min_max_parts(first, shortlisted, contenders, weights)
     else:
         parts = _fitted_parts(first if plan.weights.logits else standard(first, settings.k), contenders, weights)
     totals = [sum(part.values()) for part in parts]
@@ -69,8 +70,13 @@ def _fitted_parts(first: list[float], contenders: list[Signals], weights: Signal
     return parts
 
 
-def _min_max_parts(first: list[float], contenders: list[Signals], weights: Signals) -> list[dict[str, float]]:
-    parts = [{FIRST_STAGE: score * (FIRST_STAGE in weights)} for score in min_max(standard(first, len(first)))]
+def _min_max_parts(
+    first: list[float], shortlisted: int, contenders: list[Signals], weights: Signals
+) -> list[dict[str, float]]:
+    """Scale each signal over the shortlist, so that what lies below it changes nothing."""
+    among = max(shortlisted, 1)
+    scaled = min_max(standard(first, among), among)  # standard scores cannot overflow
+    parts = [{FIRST_STAGE: score * (FIRST_STAGE in weights)} for score in scaled]
     for name in (name for name in weights if name != FIRST_STAGE):
         values = [weights[name] * signals[name] if name in signals else None for signals in contenders]
         for part, value in zip(parts, min_max(values), strict=False):

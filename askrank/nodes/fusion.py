@@ -35,8 +35,8 @@ def centred(contenders: Sequence[Signals], name: str) -> list[float]:
     return [signals.get(name, mean) - mean for signals in contenders]
 
 
-def min_max(values: Sequence[float | None]) -> list[float]:
-    """From 0 to 1, as VISA scales each signal. A missing value gets the others' mean."""
-    known = [value for value in values if value is not None] or [0.0]
+def min_max(values: Sequence[float | None], among: int | None = None) -> list[float]:
+    """Scale so that the first `among` values run from 0 to 1, as VISA does. A missing value gets their mean."""
+    known = [value for value in values[:among] if value is not None] or [0.0]
     low, spread = min(known), max(known) - min(known) or 1.0
     return [((statistics.fmean(known) if value is None else value) - low) / spread for value in values]

@@ -58,7 +58,7 @@ def test_the_paper_preset_names_the_papers_models_and_loads_none():
     assert settings.model == "hf:Qwen/Qwen2-VL-7B-Instruct"
 
 
-def test_min_max_in_a_library_scales_over_the_whole_folder_however_many_are_asked_for(tmp_path):
+def test_min_max_in_a_library_scales_over_the_top_k_however_many_are_asked_for(tmp_path):
     swatches(tmp_path)
     library = Library(tmp_path, fake_reranker(recipe="visa", fusion="minmax", k=3))
     few, every = library.search("orange", 3), library.search("orange", 100)
