@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from langchain_core.documents import Document
 
 from askrank.media import pictures
-from askrank.media.folders import EXTENSIONS
+from askrank.media.formats import ALSO_TEXT, EXTENSIONS, is_media_file
 from askrank.media.read import is_video
 from askrank.media.sources import reference
 from askrank.values.candidate import Candidate
@@ -84,6 +84,8 @@ def _names_media(text: str, fetch_urls: bool, *, named: bool) -> bool:
     if not text or (url and not fetch_urls):
         return False
     extension = _EXTENSION.search(url[1] if url else text)
+    if extension and extension[1].lower() in ALSO_TEXT:  # main.ts is a recording only if its content says so
+        return os.path.isfile(text) and is_media_file(text)
     if extension and extension[1].lower() in EXTENSIONS:
         return True
     if named and not extension:

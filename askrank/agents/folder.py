@@ -2,12 +2,13 @@
 
 import os
 import time
+from contextlib import suppress
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field
 
 from askrank.graph.reranker import Reranker
-from askrank.library.library import Library
+from askrank.library.library import DROPPED, GONE, Library, OutOfDateError
 from askrank.values.ranking import Ranking
 
 MOST_RESULTS, USUAL_RESULTS = 20, 5
@@ -47,5 +48,11 @@ class FolderSearch:
             self._due = 0.0 if scan.added else started + _REST * (time.monotonic() - started)
 
     async def search(self, query: str, n: int) -> Ranking:
+        """Search, and if that shows the last scan to be out of date, as after a renaming, scan and search again."""
         await self.refresh()
+        with suppress(OutOfDateError):
+            ranking = await self.library.asearch(query, n, **self._options)
+            if not any(file.reason in (GONE, DROPPED) for file in ranking.skipped):
+                return ranking
+        await self.library.ascan()
         return await self.library.asearch(query, n, **self._options)

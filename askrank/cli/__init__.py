@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ from collections.abc import Callable
 
 import typer
 
-from askrank.cli import cache, evaluate, fit, index, mcp, prompts, rerank, search, trace, tune
+from askrank.cli import cache, evaluate, fit, forget, index, mcp, prompts, rerank, search, trace, tune
 from askrank.cli.options import with_shared_options
 from askrank.values.errors import AskRankError
 
@@ -30,6 +31,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "mcp": mcp.mcp,
     "trace": trace.trace,
     "cache": cache.cache,
+    "forget": forget.forget,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(with_shared_options(_command))
@@ -39,6 +41,9 @@ app.add_typer(prompts.app, name="prompts")
 def main() -> None:
     # Every store survives a kill, so Ctrl-C need not wait for a model to finish its pass.
     signal.signal(signal.SIGINT, lambda *_: _leave(130))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file name may hold characters that the output's encoding lacks, as cp1252 does Chinese ones.
+        sys.stdout.reconfigure(errors="backslashreplace")
     _collect_no_imports()
     warnings.filterwarnings("ignore", module="PIL")
     try:

@@ -30,3 +30,5 @@ def index(
     else:
         name_skipped(scan.skipped)
         say(f"{scan.added} added, {scan.moved} moved, {scan.removed} removed, {scan.unchanged} unchanged.")
+        for note in scan.notes:
+            say(f"Note: {note}", "yellow")

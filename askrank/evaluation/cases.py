@@ -10,7 +10,6 @@ from pathlib import Path
 from askrank.evaluation.annotations import Benchmark, Labelled, read_benchmark, reverse
 from askrank.evaluation.runs import by_score, read_first_stage
 from askrank.library.library import Library
-from askrank.media.folders import walk
 from askrank.nodes.first_stage import embed_queries, readable
 from askrank.tools.embedding import score
 from askrank.values.candidate import FirstStage, Item, Skipped
@@ -43,7 +42,7 @@ class Case:
     order: list[str]
     """The whole gallery, as the first stage ranks it."""
     items: list[Item]
-    """The head of that order, and its very last item, which min-max scaling needs."""
+    """The head of that order."""
     first_stage: FirstStage
 
 
@@ -58,7 +57,8 @@ class Cases:
 
 async def prepare(annotations: Path, library: Library, selection: Selection, ray: str | None = None) -> Cases:
     """Read the annotations, index the media, and rank the gallery for each query on its own."""
-    files = sorted((await asyncio.to_thread(walk, library.folder)).files)
+    listing = await asyncio.to_thread(library.list_files)
+    files = sorted(listing.files)
     benchmark = read_benchmark(
         annotations, files, split=selection.split, paragraphs=selection.paragraphs, topics=selection.topics
     )
@@ -69,6 +69,7 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
     if selection.first_stage:
         theirs = read_first_stage(selection.first_stage, benchmark.queries, gallery)
         _, unread = await asyncio.to_thread(readable, [Item(id, str(library.folder / id)) for id in gallery], 0)
+        unread += [Skipped(*pair) for pair in listing.skipped.items()]
     skipped = tuple(unread) if theirs else (await library.ascan(ray=ray)).skipped
     benchmark = _without(benchmark, {file.id for file in skipped})
     texts = {labelled.id: labelled.query for labelled in benchmark.queries}
@@ -103,7 +104,7 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         for item in items:
             best.setdefault(item.id, item)
         items, kept = list(best.values()), max(_KEPT, library.reranker.settings.k)
-        cases.append(Case(labelled, list(best), items[:kept] + items[kept:][-1:], "scores" if theirs else "encoder"))
+        cases.append(Case(labelled, list(best), items[:kept], "scores" if theirs else "encoder"))
     return Cases(cases, len(gallery), benchmark.missing, skipped)
 
 

@@ -45,6 +45,10 @@ class Catalogue:
     def items(self, names: Collection[str]) -> list[tuple[Item, Embedded]]:
         return self._with(lambda loaded: loaded.items(loaded.places_of(names)))
 
+    def dropped(self) -> list[str]:
+        """The files whose vectors have left the index since the scan, so that no search can find them."""
+        return self._with(lambda loaded: loaded.dropped)
+
     def _with(self, use: Callable[["_Loaded"], Out], retries: int = 3) -> Out:
         with self._loading:
             loaded = self._loaded = self._loaded or self._load()
@@ -66,7 +70,7 @@ class _Loaded:
     def __init__(self, store: Store, prefix: str, entries: dict[str, Entry]) -> None:
         self._prefix, self._entries, self._names = prefix, entries, list(entries)
         numbers: dict[str, int] = {}
-        contents = np.fromiter((numbers.setdefault(entry[2], len(numbers)) for entry in entries.values()), np.intp)
+        contents = np.fromiter((numbers.setdefault(entry.digest, len(numbers)) for entry in entries.values()), np.intp)
         with store.spans_of(list(numbers)) as spans:
             count = len(spans.contents)
             self._read: Callable[[Numbers], list[Embedded]] = spans.read
@@ -80,6 +84,7 @@ class _Loaded:
                 self._nearness = _nearest_frames(held)
         sizes = np.bincount(spans.contents, minlength=len(numbers))
         self._sizes = sizes[contents]
+        self.dropped = [self._names[file] for file in np.flatnonzero(self._sizes == 0).tolist()]
         self._firsts = self._sizes.cumsum() - self._sizes
         self._file = np.repeat(np.arange(len(contents)), self._sizes)
         by_content = np.argsort(spans.contents, kind="stable")
@@ -104,7 +109,7 @@ class _Loaded:
         for file, span in zip(self._file[places].tolist(), self._read(self._span[places]), strict=True):
             name = self._names[file]
             value = None if query is None else score(span, query)
-            digest = self._entries[name][2]
+            digest = self._entries[name].digest
             item = Item(name, self._prefix + name, value, span.start, span.end, digest, None, span.times)
             pairs.append((item, span))
         return pairs

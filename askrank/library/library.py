@@ -3,8 +3,8 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,25 +15,34 @@ from askrank.library.catalogue import Catalogue
 from askrank.library.cluster import mapper
 from askrank.library.scan import Scan, Scanner
 from askrank.library.store import Store
+from askrank.media.exclusions import Exclusion
 from askrank.media.folders import Listing, walk
+from askrank.media.stamps import read_stamp
+from askrank.nodes.first_stage import encode, refuse_if_none_readable
 from askrank.tools.embedding import Embedded, embedding_key
 from askrank.tools.loop import on_own_loop, run_sync
 from askrank.tools.protocols import Vectors
 from askrank.values.candidate import Item, Skipped
-from askrank.values.errors import InputError
+from askrank.values.errors import InputError, ModelError
 from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.ranking import Ranking
 
 _CHUNK = 512
-_MOST_LOST = 1000
-"""With so many files gone, the disk is probably unplugged, and a search stops looking for others."""
+_MANY_LOST = 1000
+"""With so many files gone, checking every file is quicker than asking the index for more and more."""
+GONE = "it has left the folder since the scan"
+DROPPED = "it has left the index since the scan"
+
+
+class OutOfDateError(InputError):
+    """None of the files that the last scan found can be searched any more."""
 
 
 class Library:
     """The first search scans the folder. After that it is scanned only when told.
 
-    `exclude` holds glob patterns of files and folders to leave out. With `follow_links=False`, so is anything whose
-    real path is outside the folder. `progress(done, total)` is called from another thread while files are read.
+    `exclude` holds globs or paths of files and folders to leave out. With `follow_links=False`, a link that leads out
+    of the folder is skipped. `progress(done, total)` is called from another thread while files are read.
     """
 
     def __init__(
@@ -41,7 +50,7 @@ class Library:
         folder: str | os.PathLike[str],
         reranker: Reranker | None = None,
         *,
-        exclude: Sequence[str] = (),
+        exclude: Sequence[str | os.PathLike[str]] = (),
         follow_links: bool = True,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
@@ -50,12 +59,13 @@ class Library:
             raise InputError(f"{os.fspath(folder)!r} is not a folder. Check the name, and that its disk is plugged in.")
         self.reranker = reranker or Reranker()
         self._prefix = os.path.join(self.folder, "")
-        self._exclude = (exclude,) if isinstance(exclude, str) else tuple(exclude)
+        patterns = [exclude] if isinstance(exclude, str | os.PathLike) else exclude
+        self._exclude = [Exclusion(pattern, str(self.folder)) for pattern in patterns]
         self._follow_links = follow_links
         self._progress = progress or (lambda done, total: None)
         self._scanning = asyncio.Lock()
         self._catalogue: Catalogue | None = None
-        self._skipped: tuple[Skipped, ...] = ()
+        self._last_scan = Scan()
 
     @property
     def files(self) -> Collection[str]:
@@ -67,7 +77,13 @@ class Library:
         follow = self._follow_links and not confined
         if reranker is self.reranker and follow == self._follow_links:
             return self
-        return Library(self.folder, reranker, exclude=self._exclude, follow_links=follow, progress=self._progress)
+        twin = Library(self.folder, reranker, follow_links=follow, progress=self._progress)
+        twin._exclude = self._exclude
+        return twin
+
+    def list_files(self) -> Listing:
+        """List the folder as it is now, without what this library leaves out. It blocks."""
+        return walk(self.folder, self._exclude, follow_links=self._follow_links)
 
     async def ascan(self, *, describe: bool = False, ray: str | None = None) -> Scan:
         """Index what is new. `describe` also has each item described ahead of time; `ray` is a cluster's address."""
@@ -77,7 +93,7 @@ class Library:
         return run_sync(self.ascan(describe=describe, ray=ray))
 
     async def asearch(self, query: str, n: int = 10, **options: Any) -> Ranking:
-        """The best `n` results. `options` are those of `Reranker.arerank`."""
+        """The best `n` results. `options` are those of `Reranker.arerank`, and `timeout` covers the whole call."""
         if own := options.keys() & {"limit", "first_stage"}:
             raise InputError(f"A library's search takes no {own.pop()}. The number of results is n.")
         options = self.reranker.checked(**options)
@@ -85,18 +101,8 @@ class Library:
         for name, value in {"n": n, "k": k}.items():
             if not isinstance(value, int) or not 0 < value <= MAX_CANDIDATES:
                 raise InputError(f"{name} must be a whole number from 1 to {MAX_CANDIDATES:,}, not {value!r}.")
-        started = time.perf_counter()
-        vector = await self.reranker.aembed_query(query)
-        paused = time.perf_counter()
-        catalogue = await self._scanned()
-        started += time.perf_counter() - paused
-        items, lost = await asyncio.to_thread(self._shortlist, catalogue, vector, max(k, n), None)
-        if options.get("fusion", self.reranker.settings.fusion) == "minmax" and len(items) >= max(k, n):
-            items += await asyncio.to_thread(self._farthest, catalogue, vector, items)
-        options |= {"limit": n, "first_stage": "encoder"}
-        ranking = await self.reranker.arerank(query, items, **options)
-        skipped = tuple(dict.fromkeys((*self._skipped, *lost, *ranking.skipped)))
-        return replace(ranking, skipped=skipped, seconds=time.perf_counter() - started)
+        async with _deadline(options.get("timeout", self.reranker.settings.timeout)):
+            return await self._search(query, max(k, n), options | {"limit": n, "first_stage": "encoder"})
 
     def search(self, query: str, n: int = 10, **options: Any) -> Ranking:
         return run_sync(self.asearch(query, n, **options))
@@ -117,6 +123,40 @@ class Library:
 
         return await asyncio.to_thread(read)
 
+    async def _search(self, query: str, size: int, options: dict[str, Any]) -> Ranking:
+        """Rerank a shortlist of this size, and add what the library knows to the ranking."""
+        started = time.perf_counter()
+        vector = await self.reranker.aembed_query(query)
+        paused = time.perf_counter()
+        catalogue = await self._scanned()
+        scan = self._last_scan
+        started += time.perf_counter() - paused
+        items, lost = await asyncio.to_thread(self._shortlist, catalogue, vector, size, None)
+        items, unreadable = await self._rescore_changed(query, items)
+        refuse_if_none_readable(len(items), unreadable)
+        try:
+            ranking = await self.reranker.arerank(query, items, **options)
+        finally:
+            await asyncio.to_thread(self._forget_replaced, catalogue, items)
+        if lost and ranking.found is False:
+            doubt = "Some of the closest files have left the folder or the index, and may match. Scan again."
+            ranking = replace(ranking, found=None, notes=(*ranking.notes, doubt))
+        skipped = tuple(dict.fromkeys((*scan.skipped, *lost, *unreadable, *ranking.skipped)))
+        notes = (*scan.notes, *ranking.notes)
+        return replace(ranking, skipped=skipped, notes=notes, seconds=time.perf_counter() - started)
+
+    async def _rescore_changed(self, query: str, items: list[Item]) -> tuple[list[Item], list[Skipped]]:
+        """Score the files that have changed since the scan by their new content."""
+        changed = {item.id: Item(item.id, item.source) for item in items if not item.digest}
+        if not changed:
+            return items, []
+        rescored, unreadable = await encode(query, list(changed.values()), self.reranker.context)
+        return [item for item in items if item.digest] + rescored, unreadable
+
+    def _forget_replaced(self, catalogue: Catalogue, items: list[Item]) -> None:
+        for item in items:
+            work.forget_if_replaced(self.reranker.cache, item, catalogue.entries[item.id].stamp)
+
     async def _scanned(self) -> Catalogue:
         return self._catalogue or await on_own_loop(self._scan_once())
 
@@ -133,60 +173,71 @@ class Library:
         key = await embedding_key(await self.reranker.models.get("encoder"), self.reranker.settings)
         each = mapper(self.reranker, ray, "encoder")
         scanner = Scanner(await asyncio.to_thread(Store, key), self._prefix, each, self._progress)
-        listing = await asyncio.to_thread(self._list)
-        scan = await scanner.run(listing, self.reranker.cache.forget, _CHUNK if ray is None else None)
-        self._catalogue, self._skipped = Catalogue(scanner.store, self._prefix, scanner.entries), scan.skipped
+        listing = await asyncio.to_thread(self.list_files)
+        scan = await scanner.run(listing, self.reranker.cache, _CHUNK if ray is None else None)
+        self._catalogue = Catalogue(scanner.store, self._prefix, scanner.entries)
+        self._last_scan = scan
         return scan, self._catalogue
 
     async def _describe(self, catalogue: Catalogue, ray: str | None) -> tuple[Skipped, ...]:
-        def read() -> list[Item]:
-            one_of_each = list({entry[2]: name for name, entry in catalogue.entries.items()}.values())
+        def read() -> list[tuple[Item, str]]:
+            one_of_each = list({entry.digest: name for name, entry in catalogue.entries.items()}.values())
             chunks = (catalogue.items(one_of_each[at : at + _CHUNK]) for at in range(0, len(one_of_each), _CHUNK))
-            checked = (self._checked(catalogue, item) for chunk in chunks for item, _ in chunk)
-            return [item for item in checked if item]
+            return [(item, catalogue.entries[item.id].stamp) for chunk in chunks for item, _ in chunk]
 
-        items, done, failed = await asyncio.to_thread(read), 0, dict[str, str]()
+        rows, done, failed = await asyncio.to_thread(read), 0, dict[str, str]()
         each = mapper(self.reranker, ray, "model", "describer", "video_describer")
-        async with aclosing(each(work.describe, items)) as outcomes:
-            async for item, reason in outcomes:
+        async with aclosing(each(work.describe, rows)) as outcomes:
+            async for (item, _), reason in outcomes:
                 failed |= {item.id: reason} if reason else {}
-                self._progress(done := done + 1, len(items))
+                done += 1
+                self._progress(done, len(rows))
         return tuple(Skipped(*pair) for pair in sorted(failed.items()))
-
-    def _list(self) -> Listing:
-        listing = walk(self.folder, self._exclude)
-        if not self._follow_links:
-            for name in listing.links:
-                del listing.files[name]
-            for name in [name for name in listing.unreadable if not self._inside(self._prefix + name)]:
-                del listing.unreadable[name]
-        return listing
-
-    def _inside(self, path: str) -> bool:
-        return os.path.realpath(path).startswith(self._prefix)
 
     def _shortlist(
         self, catalogue: Catalogue, query: Vectors, n: int | None, among: Collection[str] | None
     ) -> tuple[list[Item], list[Skipped]]:
-        """Files that have gone since the scan make way for others."""
+        """The best spans of the files that are still there, and the files that had to make way."""
         lost: set[str] = set()
         while True:
-            found = catalogue.best(query, n and n + len(lost), among, lost)
+            found = catalogue.best(query, n and n + min(len(lost), _MANY_LOST), among, lost)
             checked = [self._checked(catalogue, item) for item in found]
             items = [item for item in checked if item]
             lost |= {item.id for item, kept in zip(found, checked, strict=True) if not kept}
-            if n is None or len(items) >= n or len(items) == len(found) or len(lost) > _MOST_LOST:
-                return items[:n], [Skipped(name, "it has left the folder since the scan") for name in sorted(lost)]
-
-    def _farthest(self, catalogue: Catalogue, query: Vectors, nearest: list[Item]) -> list[Item]:
-        """Min-max scales the first stage over the whole gallery, so it needs the very last item too."""
-        last, _ = self._shortlist(catalogue, -query, 1, None)
-        known = {(item.id, item.start) for item in nearest}
-        return [replace(item, score=-(item.score or 0.0)) for item in last if (item.id, item.start) not in known]
+            if n is None or len(items) >= n or len(items) == len(found):
+                break
+            if len(lost) > _MANY_LOST:
+                lost |= {name for name in catalogue.entries if self._stamp(self._prefix + name) is None}
+        reasons = dict.fromkeys(catalogue.dropped(), DROPPED) | dict.fromkeys(lost, GONE)
+        if reasons and not items and among is None:
+            raise OutOfDateError(
+                f"None of the files that were scanned in {self.folder} can be searched now. "
+                "If the folder was renamed or unplugged, open it where it is; otherwise scan again."
+            )
+        return items[:n], [Skipped(*pair) for pair in sorted(reasons.items())]
 
     def _checked(self, catalogue: Catalogue, item: Item) -> Item | None:
         """None if the file has gone since the scan. If it has changed, it loses what was known of its old content."""
-        now = work.status(item.source)
-        if now is None or not (self._follow_links or self._inside(item.source)):
+        stamp = self._stamp(item.source)
+        if stamp is None:
             return None
-        return item if now == catalogue.entries[item.id][:2] else replace(item, digest=None, times=())
+        return item if stamp == catalogue.entries[item.id].stamp else replace(item, digest=None, times=())
+
+    def _stamp(self, path: str) -> str | None:
+        """The file's stamp now. None if it is gone, or has become a link that this library does not follow."""
+        if self._follow_links or os.path.realpath(path).startswith(self._prefix):
+            return read_stamp(path)
+        return None
+
+
+@asynccontextmanager
+async def _deadline(seconds: float | None) -> AsyncIterator[None]:
+    """Cancel the block after so many seconds, and say so."""
+    try:
+        async with asyncio.timeout(seconds) as clock:
+            yield
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        advice = "Raise the timeout, and scan a large folder before its first search."
+        raise ModelError(f"The query took more than {seconds:g} seconds. {advice}") from None

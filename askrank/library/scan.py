@@ -1,16 +1,20 @@
 """Bring the index of a folder up to date."""
 
 import asyncio
-import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 
+from askrank.library import erase
+from askrank.library.disks import is_empty, is_missing, is_stale
+from askrank.library.renames import follow_renames
 from askrank.library.store import Entry, File, Store
-from askrank.library.work import CHANGED, Mapper, encode, identify, status
+from askrank.library.work import CHANGED, Mapper, encode, identify
 from askrank.media.folders import Listing
+from askrank.media.stamps import same_size_and_date
+from askrank.tools.cache import Cache
 from askrank.tools.embedding import Embedded
 from askrank.values.candidate import Skipped
 
@@ -30,6 +34,8 @@ class Scan:
     removed: int = 0
     unchanged: int = 0
     skipped: tuple[Skipped, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the user should know, such as an exclusion that matches nothing."""
 
 
 @dataclass
@@ -44,27 +50,38 @@ class Scanner:
     entries: dict[str, Entry] = field(default_factory=dict)
     _skipped: dict[str, str] = field(default_factory=dict)
     _added: int = 0
-    _moved: int = 0
+    _recognised: list[str] = field(default_factory=list)
+    """The files that were hashed, and whose content was known."""
     _done: int = 0
     _total: int = 0
 
-    async def run(self, listing: Listing, forget: Callable[[Collection[str]], object], chunk: int | None) -> Scan:
+    async def run(self, listing: Listing, cache: Cache, chunk: int | None) -> Scan:
         """Files are hashed and then encoded `chunk` at a time, so that the second reading comes from memory."""
         fresh, former = await asyncio.to_thread(self._compare, listing)
-        unchanged, self._total = len(self.entries), len(fresh)
+        self._total = len(fresh)
         step = chunk or len(fresh) or 1
         for at in range(0, len(fresh), step):
             await self._index([self.prefix + name for name in fresh[at : at + step]])
-        removed = await asyncio.to_thread(self._remove, former, set(fresh))
-        await asyncio.to_thread(self.store.tidy, forget)
-        skipped = tuple(Skipped(*pair) for pair in sorted((listing.unreadable | self._skipped).items()))
-        return Scan(self._added, self._moved, removed, unchanged, skipped)
+        moved = [name for name in self._recognised if not _is_same(former.get(name), self.entries[name])]
+        notes, removed = list(listing.notes), 0
+        empty = await asyncio.to_thread(is_empty, self.prefix)
+        if empty and former:
+            notes.append(
+                f"{self.prefix} is empty, as if its disk were unplugged, so its files stay in the index. "
+                "`askrank forget` erases them."
+            )
+        else:
+            removed = await asyncio.to_thread(self._remove_stale, former, listing, moved)
+        notes += await asyncio.to_thread(erase.tidy, self.store, cache)
+        unchanged = len(self.entries) - self._added - len(moved)
+        skipped = tuple(Skipped(*pair) for pair in sorted((listing.skipped | self._skipped).items()))
+        return Scan(self._added, len(moved), removed, unchanged, skipped, tuple(notes))
 
     def _compare(self, listing: Listing) -> tuple[list[str], dict[str, Entry]]:
         """Keep the entries that still hold. Returns the files to read, and the other entries."""
         entries = self.entries = self.store.entries(self.prefix)
         listed = listing.files.get
-        former = {name: entry for name, entry in entries.items() if listed(name) != entry[:2]}
+        former = {name: entry for name, entry in entries.items() if listed(name) != entry.stamp}
         for name in former:
             del entries[name]
         return sorted(listing.files.keys() - entries.keys()) if len(listing.files) > len(entries) else [], former
@@ -114,29 +131,41 @@ class Scanner:
     async def _commit(self, files: list[File], encoded: dict[str, list[Embedded]]) -> list[File]:
         """Returns the files whose content another process has dropped meanwhile."""
         held = await asyncio.to_thread(self.store.add, files, encoded)
-        self.entries |= {file.path[len(self.prefix) :]: (file.size, file.mtime, file.digest) for file in held}
+        entries = {file.path.removeprefix(self.prefix): Entry(file.stamp, file.digest) for file in held}
+        self.entries |= entries
         if encoded:
             self._added += len(held)
         else:
-            self._moved += len(held)
+            self._recognised += entries
             self._advance(len(held))
         return list(set(files) - set(held))
 
-    def _remove(self, former: dict[str, Entry], fresh: set[str]) -> int:
-        """Drop the entries of files that are gone or spoilt. One that is only out of sight stays."""
-        left = {self.prefix + name: name for name in former if name not in self.entries}
-        missing = [path for path in left if _missing(path)]
-        if missing and not _empty(self.prefix):
-            unplugged = cache(lambda mount: not os.path.ismount(mount) and _empty(mount))
-            gone = [path for path, mount in self.store.mounts(missing).items() if not unplugged(mount)]
-        else:
-            gone = []
-        spoilt = [path for path, name in left.items() if name in fresh and status(path) not in (None, former[name][:2])]
-        if gone or spoilt:
-            self.store.remove(gone + spoilt)
-        # The old name of a file that moved is no removal.
-        kept = {entry[2] for name in fresh if (entry := self.entries.get(name))} if gone else set()
-        return len(spoilt) + sum(former[left[path]][2] not in kept for path in gone)
+    def _remove_stale(self, former: dict[str, Entry], listing: Listing, moved: list[str]) -> int:
+        """Drop every entry, in any folder, that wrongly claims a content which has left or moved within this one.
+
+        Returns how many of this folder's files were removed. The old name of a file that moved is no removal.
+        """
+        new_paths = {self.entries[name].digest: self.prefix + name for name in moved}
+        digests = self._departed(former, listing) | new_paths.keys()
+        stale = self._stale(digests)
+        elsewhere = [file for file in stale if not file.path.startswith(self.prefix)]
+        moves = [(file.path, new_paths[file.digest]) for file in elsewhere if file.digest in new_paths]
+        if moves:
+            follow_renames(self.store, moves, self.prefix)
+            stale = self._stale(digests | self._departed(self.store.entries(self.prefix), listing))
+        self.store.remove([file.path for file in stale])
+        return sum(file.path.startswith(self.prefix) and file.digest not in new_paths for file in stale)
+
+    def _departed(self, entries: dict[str, Entry], listing: Listing) -> set[str]:
+        """The contents of those entries whose files are missing or were found changed. No excluded file is read."""
+        changed = {name: entry for name, entry in entries.items() if not _is_same(entry, self.entries.get(name))}
+        return {
+            entry.digest for name, entry in changed.items() if name in listing.files or is_missing(self.prefix + name)
+        }
+
+    def _stale(self, digests: set[str]) -> list[File]:
+        """The entries for these contents whose files no longer hold them."""
+        return [file for file in self.store.files(digests) if is_stale(file)] if digests else []
 
     def _skip(self, paths: list[str], reason: str) -> None:
         self._skipped |= {path[len(self.prefix) :]: reason for path in paths}
@@ -147,18 +176,8 @@ class Scanner:
         self.progress(self._done, self._total)
 
 
-def _missing(path: str) -> bool:
-    try:
-        os.stat(path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
-
-
-def _empty(folder: str) -> bool:
-    """As a mount point is without its disk: empty, or not there."""
-    try:
-        with os.scandir(folder) as entries:
-            return next(entries, None) is None
-    except OSError:
-        return True
+def _is_same(before: Entry | None, now: Entry | None) -> bool:
+    """Whether a file has kept its content and its date, though its stamp has changed, as it does with chmod."""
+    if before is None or now is None:
+        return False
+    return before.digest == now.digest and same_size_and_date(before.stamp, now.stamp)

@@ -3,14 +3,17 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
-from functools import lru_cache
+from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
 from askrank.graph.reranker import Reranker
+from askrank.library.disks import mount_of
 from askrank.library.store import File
 from askrank.media.failures import explained
 from askrank.media.sources import digest
+from askrank.media.stamps import read_stamp, stamp_of
+from askrank.tools.cache import Cache
 from askrank.tools.embedding import Embedded, embed_media, embedding_key
 from askrank.values.candidate import Item
 from askrank.values.errors import CallError, MediaError, ModelError
@@ -62,39 +65,42 @@ async def encode(reranker: Reranker, file: File, key: str) -> list[Embedded] | s
     except (MediaError, CallError) as error:
         outcome = str(error)
     # Otherwise the vectors of one content would be kept under the digest of another.
-    if await asyncio.to_thread(status, file.path) != (file.size, file.mtime):
+    if await asyncio.to_thread(read_stamp, file.path) != file.stamp:
         return CHANGED
     return outcome or "it holds no picture"
 
 
-async def describe(reranker: Reranker, item: Item) -> str | None:
+async def describe(reranker: Reranker, row: tuple[Item, str]) -> str | None:
+    """Describe an item, whose file had this stamp at the scan."""
+    item, stamp = row
+    if await asyncio.to_thread(read_stamp, item.source) != stamp:
+        return "not described: it has changed or gone since the scan"
+    earlier_error = reranker.cache.last_error
     try:
         await reranker.adescribe(item)
     except (MediaError, CallError) as error:
         return f"not described: {error}"
+    finally:
+        await asyncio.to_thread(forget_if_replaced, reranker.cache, item, stamp)
+    # A description that cannot be kept was made for nothing.
+    if reranker.cache.last_error and reranker.cache.last_error is not earlier_error:
+        raise reranker.cache.last_error
     return None
 
 
-def status(path: str) -> tuple[int, int] | None:
-    """Size and modification time, or None if the file cannot be reached."""
-    try:
-        found = os.stat(path)
-    except OSError:
-        return None
-    return found.st_size, found.st_mtime_ns
+def forget_if_replaced(cache: Cache, item: Item, stamp: str) -> None:
+    """Erase what is cached under the item's digest, if its file took on another content while a model looked."""
+    if item.digest and read_stamp(item.source) not in (stamp, None):
+        with suppress(MediaError):
+            if _identify(item.source).digest != item.digest:
+                cache.forget([item.digest])
 
 
 def _identify(path: str) -> File:
     with explained("cannot be read", OSError):
-        before = os.stat(path)
+        status = os.stat(path)
     content = digest(path)
-    if status(path) != (before.st_size, before.st_mtime_ns):
+    stamp = stamp_of(status)
+    if read_stamp(path) != stamp:
         raise MediaError(CHANGED)
-    mount = _mount(os.path.dirname(os.path.realpath(path)), before.st_dev)
-    return File(path, before.st_size, before.st_mtime_ns, content, mount)
-
-
-@lru_cache(maxsize=1024)
-def _mount(folder: str, device: int) -> str:
-    parent = os.path.dirname(folder)
-    return folder if parent == folder or os.path.ismount(folder) else _mount(parent, device)
+    return File(path, stamp, content, mount_of(path, status.st_dev))

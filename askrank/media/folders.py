@@ -1,118 +1,138 @@
 """The pictures and videos in a folder."""
 
-import fnmatch
 import os
-import re
 import stat
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
+from askrank.media.exclusions import Exclusion
 from askrank.media.failures import reason
+from askrank.media.formats import EXTENSIONS, extension_of, is_media_file
+from askrank.media.stamps import stamp_of
 from askrank.values.errors import InputError
-
-_PICTURES = "jpg jpeg jpe jfif mpo png apng gif webp avif heic heif hif tif tiff bmp jp2 ppm pgm pbm"
-_VIDEOS = "mp4 m4v mov qt mkv webm avi 3gp 3g2 mts m2ts mpg mpeg wmv flv ogv"
-EXTENSIONS = frozenset(f"{_PICTURES} {_VIDEOS}".split())
 
 # What NAS boxes, Windows and archivers keep beside people's files. Names that begin with a dot are left out too.
 _HOUSEKEEPING = frozenset(
     {"@eadir", "@__thumb", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "__macosx"}
     | {"$recycle.bin", "recycler", "system volume information", "lost+found"}
 )
-
-_GLOB = re.compile(r"\*\*/?|\[[^]]+]|.", re.DOTALL)
+_JUNCTION = 0xA0000003
+"""IO_REPARSE_TAG_MOUNT_POINT, which `stat` defines on Windows only."""
 
 
 @dataclass(frozen=True)
 class Listing:
     """Paths are relative to the folder, with forward slashes."""
 
-    files: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """Each file's size, and its modification time in nanoseconds."""
-    unreadable: dict[str, str] = field(default_factory=dict)
-    """Folders and files that are there but cannot be looked into, each with the reason."""
-    links: set[str] = field(default_factory=set)
-    """Those of `files` that really lie outside the folder."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Each file's stamp."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Files, folders and links that are there but are not searched, each with the reason."""
+    notes: list[str] = field(default_factory=list)
 
 
-def walk(folder: Path, exclude: Sequence[str] = ()) -> Listing:
-    """Symbolic links are followed. A folder that is reached twice is listed once, by its own name if it is inside."""
-    listing = Listing()
-    root = os.path.realpath(os.path.expanduser(folder))
-    seen: set[str] = set()
-    # Each folder's real path and its prefix. Links wait at the back, so that real names win.
-    waiting = deque([(root, "")])
-    while waiting:
-        path, prefix = waiting.popleft()
-        if path in seen:
-            continue
-        seen.add(path)
+def walk(folder: Path, exclude: Sequence[Exclusion] = (), *, follow_links: bool = True) -> Listing:
+    """List a folder at any depth. Whatever is named as media is in `files` or `skipped`, unless hidden or excluded.
+
+    A folder that is reached twice is listed once, by its own name if it is inside.
+    """
+    walker = _Walker(os.path.realpath(os.path.expanduser(folder)), exclude, follow_links)
+    try:
+        walker.run()
+    except OSError as error:
+        raise InputError(f"Cannot read the folder {folder}: {reason(error)}. Is it there and mounted?") from None
+    return walker.listing
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it, by their names alone."""
+    return os.path.normcase(os.path.join(path, "")).startswith(os.path.normcase(os.path.join(folder, "")))
+
+
+class _Walker:
+    def __init__(self, root: str, exclude: Sequence[Exclusion], follow_links: bool) -> None:
+        self.listing = Listing()
+        self._root, self._exclude, self._follow_links = root, exclude, follow_links
+        self._matched: set[Exclusion] = set()
+        # Each folder's real path and its prefix. Links wait at the back, so that real names win.
+        self._waiting = deque([(root, "")])
+
+    def run(self) -> None:
+        """Fill the listing. It raises only if the root cannot be read."""
+        seen: set[str] = set()
+        while self._waiting:
+            path, prefix = self._waiting.popleft()
+            if path not in seen:
+                seen.add(path)
+                self._list(path, prefix)
+        for exclusion in self._exclude:
+            if exclusion not in self._matched:
+                self.listing.notes.append(f"The exclusion {exclusion.pattern!r} matches nothing in {self._root}.")
+
+    def _list(self, path: str, prefix: str) -> None:
         try:
             with os.scandir(path) as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
         except OSError as error:
             if not prefix:
-                raise InputError(
-                    f"Cannot read the folder {folder}: {reason(error)}. Is it there and mounted?"
-                ) from None
-            listing.unreadable[prefix[:-1]] = reason(error)
-            continue
-        outside = not _within(path, root)
+                raise
+            self.listing.skipped[prefix[:-1]] = reason(error)
+            return
         for entry in entries:
-            name, relative = entry.name.lower(), prefix + entry.name
-            if name[0] == "." or (exclude and excluded(relative, exclude)):
-                continue
             try:
-                if entry.is_dir(follow_symlinks=False):
-                    if name not in _HOUSEKEEPING:
-                        waiting.appendleft((entry.path, relative + "/"))
-                    continue
-                _, dot, extension = name.rpartition(".")
-                media, link = dot and extension in EXTENSIONS, entry.is_symlink()
-                if not media and not link:
-                    continue
-                # A link to nothing may be a folder on a disk that is unplugged, so it counts as unreadable.
-                status = entry.stat()
-                real = os.path.realpath(entry.path) if link else ""
+                self._visit(entry, prefix + entry.name)
             except OSError as error:
+                # A link to nothing may be a folder on a disk that is unplugged, so it is named too.
                 if not isinstance(error, FileNotFoundError) or os.path.lexists(entry.path):
-                    listing.unreadable[relative] = reason(error)
-                continue
-            if stat.S_ISDIR(status.st_mode):
-                # A link to a folder above is a loop, and one to a folder inside is a duplicate.
-                if name not in _HOUSEKEEPING and not _within(root, real) and not _within(real, root):
-                    waiting.append((real, relative + "/"))
-            elif media and stat.S_ISREG(status.st_mode):
-                listing.files[relative] = status.st_size, status.st_mtime_ns
-                if not _within(real, root) if link else outside:
-                    listing.links.add(relative)
-    return listing
+                    self.listing.skipped[prefix + entry.name] = reason(error)
+
+    def _visit(self, entry: os.DirEntry[str], relative: str) -> None:
+        if self._exclude and self._is_excluded(relative, entry.path):
+            return
+        if entry.name.startswith(".") or entry.name.lower() in _HOUSEKEEPING:
+            return
+        if _is_link(entry):
+            self._follow(entry.path, relative)
+        elif entry.is_dir():
+            self._waiting.appendleft((entry.path, relative + "/"))
+        else:
+            self._add(entry.path, relative)
+
+    def _follow(self, link: str, relative: str) -> None:
+        real = os.path.realpath(link)
+        inside = is_within(real, self._root)
+        real_name = Path(real).relative_to(self._root).as_posix() if inside else relative
+        if self._is_excluded(real_name, real):
+            return
+        if not inside and not self._follow_links:
+            if extension_of(link) in EXTENSIONS or not os.path.isfile(link):
+                self.listing.skipped[relative] = "a link that leads out of the folder"
+        elif not stat.S_ISDIR(os.stat(link).st_mode):
+            self._add(link, relative)
+        elif not inside and is_within(self._root, real):
+            self.listing.skipped[relative] = "a link to a folder above this one"
+        else:
+            self._waiting.append((real, relative + "/"))
+
+    def _add(self, path: str, relative: str) -> None:
+        if extension_of(relative) not in EXTENSIONS:
+            return
+        status = os.stat(path)  # On Windows, a directory entry's own status lacks the inode.
+        if not stat.S_ISREG(status.st_mode):
+            self.listing.skipped[relative] = "not a regular file"
+        elif is_media_file(path):
+            self.listing.files[relative] = stamp_of(status)
+
+    def _is_excluded(self, relative: str, real: str) -> bool:
+        matching = [exclusion for exclusion in self._exclude if exclusion.matches(relative, real)]
+        self._matched.update(matching)
+        return bool(matching)
 
 
-def excluded(relative: str, patterns: Sequence[str]) -> bool:
-    """Whether a glob matches this path, or any run of its parts: a name, a folder at any depth, or a longer path."""
-    return bool(patterns) and _compiled(tuple(patterns)).search(f"/{relative}/") is not None
-
-
-@lru_cache(maxsize=64)
-def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    choices = []
-    for pattern in patterns:
-        anchor = "^" if pattern.startswith(("/", "./")) else ""
-        glob = pattern.removeprefix("./").strip("/")
-        # A name such as "scans [old]" is also taken as it is written.
-        choices += [f"{anchor}/{_GLOB.sub(_translate, glob)}/", f"{anchor}/{re.escape(glob)}/"]
-    return re.compile("|".join(choices), re.IGNORECASE | re.DOTALL)
-
-
-def _translate(token: re.Match[str]) -> str:
-    """Unlike in fnmatch, a star stays within one name, so that "IMG*.png" spares "IMG_2020/cat.png"."""
-    wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    return wildcards.get(token[0]) or fnmatch.translate(token[0])[:-2]  # Without its end anchor.
-
-
-def _within(path: str, folder: str) -> bool:
-    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    """Whether it is a symbolic link, or a Windows junction, which otherwise passes for a plain folder."""
+    if entry.is_symlink():
+        return True
+    return entry.is_dir() and getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) == _JUNCTION

@@ -57,6 +57,12 @@ async def test_it_adds_plain_evidence_to_copies(documents):
     assert best["relevance_score"] > found[1].metadata["relevance_score"]
 
 
+def test_source_code_is_text_though_recordings_share_its_extension(documents, tmp_path):
+    (tmp_path / "main.ts").write_text("export {};")
+    code = [Document(name, metadata={"source": str(tmp_path / name)}) for name in ("main.ts", "go.mod")]
+    assert compress(code + documents)[:2] == code
+
+
 def test_a_documents_own_evidence_survives_two_passes(documents):
     documents[2].metadata["evidence"] = "exhibit A"
     best, second, _ = compress(compress(documents, "a red wall"))

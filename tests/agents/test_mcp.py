@@ -37,7 +37,8 @@ async def test_a_client_gets_evidence_thumbnails_and_advice(tmp_path):
 
         outside = await client.call_tool(tool.name, {"query": "a purple wall"})
         assert [block.text[:16] for block in outside.content] == ["Nothing matches."]
-        assert "link.png" not in json.dumps(outside.structured_content)
+        assert "link.png" not in json.dumps(outside.structured_content["results"])
+        assert [skipped["id"] for skipped in outside.structured_content["skipped"]] == ["link.png"]
 
         for arguments, advice in [({"query": ""}, "Describe what"), ({"query": "a wall", "n": 99}, "20")]:
             refused = await client.call_tool(tool.name, arguments)

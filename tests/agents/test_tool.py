@@ -89,6 +89,20 @@ def test_it_reads_only_inside_its_folder(folder, tmp_path, as_library):
     assert "link.png" in {result.id for result in library.search("a wall")}
 
 
+def test_a_renaming_is_followed_before_a_scan_is_due(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder_module, "_REST", 1e9)
+    swatches(tmp_path / "photos/trip", ["red", "blue"])
+    tool = search_tool(tmp_path / "photos", fake_reranker())
+    for _ in range(2):
+        call(tool, query="a red wall")
+    (tmp_path / "photos/trip").rename(tmp_path / "photos/journey")
+    assert '"journey/red.png": match' in call(tool, query="a red wall").text
+    (tmp_path / "photos/journey/red.png").rename(tmp_path / "photos/wall.png")
+    assert '"wall.png": match' in call(tool, query="a red wall").text
+    (tmp_path / "photos").rename(tmp_path / "pictures")
+    assert call(tool, query="a red wall").status == "error"
+
+
 @pytest.mark.parametrize(("rest", "seen"), [(0, True), (1e9, False)])
 def test_new_files_are_found_once_a_scan_is_due(folder, monkeypatch, rest, seen):
     monkeypatch.setattr(folder_module, "_REST", rest)

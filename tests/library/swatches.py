@@ -50,10 +50,10 @@ def library(folder, encoder=None, settings=None, **options):
     return Library(folder, reranker, **options)
 
 
-def paint(folder, colours):
+def paint(folder, colours, side=16):
     for name, colour in colours.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (16, 16), colour).save(folder / name, "PNG")
+        Image.new("RGB", (side, side), colour).save(folder / name, "PNG")
     return folder
 
 

@@ -1,11 +1,17 @@
 import asyncio
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from PIL import Image
 
+from askrank import Library
 from askrank.library import catalogue
 from askrank.tools.protocols import Card, Reply
-from askrank.values.errors import CallError, InputError
+from askrank.values.errors import CallError, InputError, ModelError, StoreError
+from tests.fakes import ColourModel, fake_reranker, swatches
+from tests.library.full_disk import no_room
 from tests.library.swatches import Colours, film, library, many, paint
 
 REDS = ["#ff0000", "#801010", "#ff6060", "#a00000", "#ff3030", "#700000", "#ff7070", "#901010"]
@@ -114,13 +120,131 @@ def test_a_search_outlives_the_version_that_it_opened(folder, any_size):
     assert [result.id for result in shelf.search("red")] == ["red.png", "maroon.png"]
 
 
+def test_a_file_whose_vectors_another_scan_has_dropped_is_named(folder, any_size):
+    shelf = library(folder)
+    shelf.scan()
+    library(paint(folder, {"blue.png": "lime"})).scan()
+    assert [skipped.id for skipped in shelf.search("lime").skipped] == ["blue.png"]
+
+
+@pytest.mark.parametrize("mount_point_stays", [False, True])
+def test_a_folder_that_goes_in_mid_use_is_an_error_and_not_a_no(folder, mount_point_stays):
+    shelf = library(folder)
+    shelf.scan()
+    folder.rename(folder.with_name("renamed"))
+    if mount_point_stays:
+        folder.mkdir()
+    with pytest.raises(InputError, match="renamed or unplugged"):
+        shelf.search("red")
+
+
+def test_nothing_is_ruled_out_while_close_files_are_missing(tmp_path):
+    swatches(tmp_path, ["blue"])
+    swatches(tmp_path / "trip", ["red"])
+    shelf = Library(tmp_path, fake_reranker())
+    shelf.scan()
+    (tmp_path / "trip").rename(tmp_path / "journey")
+    ranking = shelf.search("a red wall")
+    assert (ranking.found, [skipped.id for skipped in ranking.skipped]) == (None, ["trip/red.png"])
+
+
+def test_the_files_that_are_left_are_found_however_many_have_gone(folder):
+    paint(folder, {"gone/0.png": "yellow"})
+    for number in range(1, 2500):
+        shutil.copy(folder / "gone/0.png", folder / f"gone/{number}.png")
+    shelf = library(folder)
+    shelf.scan()
+    shutil.rmtree(folder / "gone")
+    ranking = shelf.search("yellow")
+    assert ({result.id for result in ranking}, len(ranking.skipped)) == ({"red.png", "maroon.png", "blue.png"}, 2500)
+
+
+def twins(folder):
+    """a.bmp is red and b.bmp is blue. They have one size and one date."""
+    for name, colour in {"a.bmp": "red", "b.bmp": "blue"}.items():
+        Image.new("RGB", (32, 32), colour).save(folder / name)
+        os.utime(folder / name, (1, 1))
+
+
+def swap_names(folder):
+    for old, new in ("ac", "ba", "cb"):
+        (folder / f"{old}.bmp").rename(folder / f"{new}.bmp")
+
+
+def swap_bytes(folder):
+    a, b = (folder / "a.bmp").read_bytes(), (folder / "b.bmp").read_bytes()
+    for name, content in {"a.bmp": b, "b.bmp": a}.items():
+        (folder / name).write_bytes(content)
+        os.utime(folder / name, (1, 1))
+
+
+def verdicts(shelf):
+    return [(result.id, result.match) for result in shelf.search("a red wall", explain=2)]
+
+
+@pytest.mark.parametrize("swap", [swap_names, swap_bytes])
+@pytest.mark.parametrize("scanned", [False, True])
+def test_files_of_one_size_and_date_that_trade_places_keep_their_own_answers(tmp_path, swap, scanned):
+    twins(tmp_path)
+    shelf = Library(tmp_path, fake_reranker())
+    shelf.scan()
+    swap(tmp_path)
+    if scanned:
+        shelf.scan()
+    assert verdicts(shelf) == [("b.bmp", True), ("a.bmp", False)]
+    swap(tmp_path)
+    assert verdicts(Library(tmp_path, fake_reranker())) == [("a.bmp", True), ("b.bmp", False)]
+
+
+def test_answers_about_a_file_that_is_replaced_in_mid_search_are_not_kept(tmp_path):
+    twins(tmp_path)
+    swaps = [swap_names]
+    shelf = Library(tmp_path, fake_reranker())
+    shelf.search("a red wall", explain=2, on_event=lambda _: swaps and swaps.pop()(tmp_path))
+    assert verdicts(Library(tmp_path, fake_reranker())) == [("b.bmp", True), ("a.bmp", False)]
+
+
+class Hung(Colours):
+    async def embed_texts(self, texts):
+        await asyncio.Event().wait()
+
+
+@pytest.mark.parametrize("encoder", [Hung(), Colours(pause=3600)], ids=["in the query", "in the scan"])
+@pytest.mark.parametrize("as_setting", [False, True])
+async def test_the_timeout_covers_the_first_stage(folder, encoder, as_setting):
+    settings, options = ({"timeout": 0.2}, {}) if as_setting else ({}, {"timeout": 0.2})
+    with pytest.raises(ModelError, match=r"more than 0\.2 seconds"):
+        await asyncio.wait_for(library(folder, encoder, settings).asearch("red", **options), 20)
+
+
+def test_a_full_disk_does_not_fail_a_search(tmp_path):
+    swatches(tmp_path)
+    Library(tmp_path, fake_reranker()).scan()
+    with no_room(beyond=0):
+        ranking = Library(tmp_path, fake_reranker()).search("a blue wall")
+    assert (ranking[0].id, ranking[0].match) == ("blue.png", True)
+
+
+def test_descriptions_that_cannot_be_kept_are_an_error(folder, home):
+    (home / "cache.sqlite").mkdir()
+    with pytest.raises(StoreError, match="Cannot use the cache"):
+        library(folder, settings={"describer": ColourModel()}).scan(describe=True)
+
+
+def test_an_exclusion_that_matches_nothing_is_a_note_on_each_ranking(folder):
+    ranking = library(folder, exclude=["bleu.png", folder / "red.png"]).search("red")
+    assert [result.id for result in ranking] == ["maroon.png", "blue.png"]
+    assert ranking.notes == (f"The exclusion 'bleu.png' matches nothing in {folder}.",)
+
+
 def test_links_out_of_the_folder(folder, tmp_path):
     outside = paint(tmp_path / "outside", {"lime.png": "lime"})
     (folder / "link.png").symlink_to(outside / "lime.png")
     (folder / "linked").symlink_to(outside)
     assert len(library(folder).search("lime")) == 5
     fenced = library(folder, follow_links=False)
-    assert len(fenced.search("lime")) == 3
+    ranking = fenced.search("lime")
+    assert (len(ranking), [skipped.id for skipped in ranking.skipped]) == (3, ["link.png", "linked"])
     (folder / "red.png").unlink()
     (folder / "red.png").symlink_to(outside / "lime.png")
     assert [result.id for result in fenced.search("red")] == ["maroon.png", "blue.png"]

@@ -6,6 +6,7 @@ import pytest
 
 from askrank.library import work
 from askrank.library.scan import Scan
+from askrank.library.store import FORMAT
 from askrank.media.sources import digest
 from askrank.values.errors import InputError, StoreError
 from tests.library.swatches import Colours, library, many, paint
@@ -113,7 +114,9 @@ def test_an_unplugged_folder_keeps_its_index(folder):
     with pytest.raises(InputError, match="photos"):
         shelf.scan()
     folder.mkdir()
-    assert (shelf.scan(), ids(shelf)) == (Scan(), [])
+    scan = shelf.scan()
+    assert (scan.removed, ids(shelf)) == (0, [])
+    assert "askrank forget" in scan.notes[0]
     away.replace(folder)
     assert shelf.scan() == Scan(unchanged=3)
 
@@ -178,6 +181,30 @@ def test_files_that_change_or_vanish_mid_run(folder, monkeypatch):
     assert ids(shelf, "navy")[0] == "red.png"
 
 
+@pytest.mark.parametrize("year", [1601, 2300])
+def test_a_file_of_any_date(folder, year):
+    seconds = (year - 1970) * 365 * 86_400
+    os.utime(folder / "red.png", (seconds, seconds))
+    assert ids(library(folder))[0] == "red.png"
+    assert library(folder).scan() == Scan(unchanged=3)
+
+
+def test_a_tree_of_any_depth(tmp_path):
+    deepest = tmp_path
+    for _ in range(600):
+        deepest /= "d"
+        deepest.mkdir()
+    paint(deepest, {"red.png": "red"})
+    assert ids(library(tmp_path)) == ["d/" * 600 + "red.png"]
+
+
+def test_a_change_of_permissions_changes_nothing(folder):
+    library(folder).scan()
+    (folder / "red.png").chmod(0o600)
+    os.utime(folder / "trip/blue.png", (1, 1))
+    assert library(folder).scan() == Scan(moved=1, unchanged=2)
+
+
 def test_each_encoder_has_its_own_index(folder):
     assert [library(folder, Colours(revision)).scan().added for revision in "121"] == [3, 3, 0]
 
@@ -185,7 +212,7 @@ def test_each_encoder_has_its_own_index(folder):
 def test_a_newer_store_is_refused_untouched(folder, home):
     library(folder).scan()
     [marker] = home.rglob("indexes/*/format.json")
-    marker.write_text(json.dumps({"version": 2}))
+    marker.write_text(json.dumps({"version": FORMAT + 1}))
     before = {path: path.stat().st_mtime_ns for path in marker.parent.rglob("*")}
     with pytest.raises(StoreError, match="newer askrank"):
         library(folder).scan()

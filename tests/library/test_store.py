@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -6,9 +8,10 @@ import sys
 from pathlib import Path
 
 import lancedb
+import pyarrow as pa
 import pytest
 
-from askrank.library import scan
+from askrank.library import scan, store
 from askrank.library.store import Store
 from askrank.values.errors import StoreError
 from tests.library.swatches import Colours, index_of, library, many, paint
@@ -34,8 +37,8 @@ def start(folder):
 
 
 def rows(home):
-    [store] = (home / "indexes").iterdir()
-    return [lancedb.connect(store).open_table(name).count_rows() for name in ("files", "spans")]
+    [index] = (home / "indexes").iterdir()
+    return [lancedb.connect(index).open_table(name).count_rows() for name in ("files", "spans")]
 
 
 async def test_a_killed_scan_goes_on(folder, unbroken, home):
@@ -102,3 +105,71 @@ def test_a_damaged_index_is_explained_and_can_be_deleted(folder, home):
         shelf.scan()
     shutil.rmtree(home / "indexes")
     assert shelf.scan().added == FILES
+
+
+async def test_damage_anywhere_gives_the_same_results_or_is_named(folder, home):
+    whole, named = await index_of(library(folder)), 0
+    for path in sorted(home.glob("indexes/*/**/*.*")):
+        content = path.read_bytes() if path.is_file() else b""
+        for at in range(0, len(content), len(content) // 8 + 1):
+            path.write_bytes((content[:at] + bytes(64) + content[at + 64 :])[: len(content)])
+            try:
+                assert await index_of(library(folder)) == whole
+            except StoreError as error:
+                assert "index is damaged" in str(error)
+                named += 1
+            path.write_bytes(content)
+    assert named >= 16
+    assert await index_of(library(folder)) == whole
+
+
+@pytest.mark.parametrize("marker", ["[]", "null", "{}", '{"version": "1"}', '{"version": 0, "key": "k"}', "", "\0"])
+def test_a_damaged_marker_is_named(folder, home, marker):
+    library(folder).scan()
+    next(home.rglob("format.json")).write_text(marker)
+    with pytest.raises(StoreError, match="index is damaged"):
+        library(folder).scan()
+
+
+@pytest.mark.parametrize("number", [errno.EROFS, errno.EACCES])
+def test_a_home_that_cannot_be_written_is_named_as_such(folder, monkeypatch, number):
+    library(folder).scan()
+
+    # Injected, since permissions do not stop root.
+    def refuse(path):
+        raise OSError(number, os.strerror(number), str(path))
+
+    monkeypatch.setattr(store, "FileLock", refuse)
+    with pytest.raises(StoreError, match=r"able to write.*ASKRANK_HOME") as refusal:
+        library(folder).scan()
+    assert "full" not in str(refusal.value) and "delete" not in str(refusal.value)
+
+
+def make_version_1(index):
+    """Rewrite an index as the first format has it: a size and a date for each file, and no checksums."""
+    database = lancedb.connect(index)
+    files = database.open_table("files").to_arrow()
+    statuses = [os.stat(path) for path in files["path"].to_pylist()]
+    dates = {"size": [s.st_size for s in statuses], "mtime": [s.st_mtime_ns for s in statuses]}
+    rows = pa.table({"path": files["path"], **dates, "digest": files["digest"], "mount": files["mount"]})
+    database.create_table("files", rows, mode="overwrite")
+    marker = index / "format.json"
+    marker.write_text(json.dumps(json.loads(marker.read_text()) | {"version": 1}))
+    for record in index.glob("*.checksums"):
+        record.unlink()
+
+
+@pytest.mark.parametrize("cut_short", [False, True])
+async def test_an_index_of_version_1_opens_whole(folder, home, monkeypatch, cut_short):
+    whole = await index_of(library(folder))
+    [index] = (home / "indexes").iterdir()
+    make_version_1(index)
+    if cut_short:
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(store, "write_whole", lambda *_: 1 / 0)
+            await library(folder).ascan()
+    encoder = Colours()
+    shelf = library(folder, encoder)
+    assert await shelf.ascan() == scan.Scan(unchanged=FILES)
+    assert (await index_of(shelf), encoder.seen) == (whole, 0)
+    assert json.loads((index / "format.json").read_text())["version"] == 2
