@@ -7,7 +7,10 @@ from typing import Any
 from askrank.tools import worker
 from askrank.tools.protocols import Encoder, Model, Scorer
 from askrank.values.errors import InputError
+from askrank.values.roles import ROLES, STANDS_IN
 from askrank.values.settings import Settings
+
+__all__ = ["BACKENDS", "ROLES", "Models"]
 
 BACKENDS: dict[str, dict[str, str]] = {
     "model": {
@@ -24,9 +27,6 @@ BACKENDS: dict[str, dict[str, str]] = {
     "detector": {"hf": "askrank.tools.hf.detector:TransformersDetector"},
 }
 """By kind and prefix, a class that is made with (name, settings, place) and imported when it is first needed."""
-
-ROLES = {kind: kind for kind in BACKENDS} | {"writer": "model", "describer": "model", "video_describer": "model"}
-_STANDS_IN = {"writer": "model", "describer": "model", "video_describer": "describer"}
 
 
 class Models:
@@ -50,7 +50,7 @@ class Models:
             return self._objects[role]
         named, place = role, self._settings.places.get(role)
         while not getattr(self._settings, named):
-            named = _STANDS_IN[named]
+            named = STANDS_IN[named]
             if not place:
                 return self._objects.setdefault(role, self[named])
         name = getattr(self._settings, named)

@@ -1,7 +1,9 @@
 """Every setting, with its default. Keyword arguments win over a preset, and a preset over `askrank.toml`."""
 
+import logging
 import os
 import tomllib
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,6 +21,8 @@ from pydantic import (
 )
 
 from askrank.values.errors import InputError
+from askrank.values.found_file import FoundFile
+from askrank.values.paths import expand_path
 from askrank.values.text import read_text
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
@@ -119,19 +123,29 @@ class Settings(BaseModel):
 
     cache_gigabytes: NonNegativeFloat = 5.0
 
+    found_file: FoundFile | None = None
+    """Set by `load`: the askrank.toml in the working folder, if any of these settings came from it."""
+
     @field_validator("adapter", "prompts", "weights")
     @classmethod
     def _expanded(cls, value: Any) -> Any:
-        return value.expanduser() if isinstance(value, Path) else value
+        return expand_path(value) if isinstance(value, Path) else value
 
     @classmethod
     def load(cls, *, preset: str | None = None, config: str | Path | None = None, **given: Any) -> Self:
         """Combine `config` (by default ./askrank.toml, if there is one), a preset and keyword arguments."""
-        saved = _read(Path(config).expanduser()) if config else _read_local()
-        saved_preset = saved.pop("preset", None)
-        if unknown := {preset, saved_preset} - {None, *PRESETS}:
-            raise InputError(f"There is no preset {unknown.pop()!r}. Choose from: {', '.join(PRESETS)}.")
-        return cls._checked(PRESETS.get(saved_preset, {}) | saved | PRESETS.get(preset or "", {}) | given)
+        path = expand_path(config) if config else Path("askrank.toml").absolute()
+        saved = _read(path) if config or path.is_file() else {}
+        chosen = _preset(preset) | given
+        from_file = {name: value for name, value in saved.items() if name not in chosen}
+        settings = cls._checked(from_file | chosen, path, from_file)
+        if config or not from_file:
+            return settings
+
+        found = FoundFile(path, tuple(from_file))
+        found.check(dict(settings))
+        logging.getLogger("askrank").warning("Using %s from %s.", ", ".join(found.names), path)
+        return settings.model_copy(update={"found_file": found})
 
     def for_call(self, options: dict[str, Any]) -> Self:
         """These settings with one call's own options."""
@@ -140,32 +154,41 @@ class Settings(BaseModel):
         return self._checked(dict(self) | options) if options else self
 
     @classmethod
-    def _checked(cls, values: dict[str, Any]) -> Self:
+    def _checked(cls, values: dict[str, Any], file: Path | None = None, from_file: Container[str] = ()) -> Self:
         try:
             return cls(**values)
         except ValidationError as error:
-            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+            faults = "; ".join(_fault(fault, file, from_file) for fault in error.errors())
             raise InputError(f"These settings cannot be used. {faults}.") from None
 
 
 def home() -> Path:
     """The folder that holds all of askrank's state. Only its owner can read it."""
-    folder = Path(os.environ.get("ASKRANK_HOME") or platformdirs.user_cache_dir("askrank")).expanduser()
+    folder = expand_path(os.environ.get("ASKRANK_HOME") or platformdirs.user_cache_dir("askrank"))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
-def _read_local() -> dict[str, Any]:
-    path = Path("askrank.toml")
-    saved = _read(path) if path.exists() else {}
-    # A file that merely lies in the working folder may have come with somebody else's download.
-    if risky := sorted(saved.keys() & {"trust_remote_code", "places", "fetch_urls"}):
-        raise InputError(f"{path.resolve()} sets {risky[0]}, so it is used only if you name it: --config {path}")
-    return saved
+def _preset(name: object, where: str = "") -> dict[str, Any]:
+    if name is None:
+        return {}
+    if not isinstance(name, str) or name not in PRESETS:
+        raise InputError(f"There is no preset {name!r}{where}. Choose one of: {', '.join(PRESETS)}.")
+    return PRESETS[name]
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """A file's settings, with those of its preset filled in."""
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        saved = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
+    preset = _preset(saved.pop("preset", None), f", which {path} names")
+    return preset | saved
+
+
+def _fault(fault: Mapping[str, Any], file: Path | None, from_file: Container[str]) -> str:
+    name = fault["loc"][0]
+    reason = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
+    return f"{name}: {reason} (in {file})" if name in from_file else f"{name}: {reason}"

@@ -1,4 +1,5 @@
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -26,14 +27,25 @@ def test_a_wrong_file_names_the_cause(local, text, message):
         Settings.load()
 
 
-@pytest.mark.parametrize(
-    "text", ["trust_remote_code = true", 'places.model = "example.org:11434"', "fetch_urls = true"]
-)
-def test_a_file_that_was_not_named_cannot_run_code_or_reach_out(local, text):
-    local.write_text(text)
-    with pytest.raises(InputError, match="--config"):
+@pytest.mark.parametrize("value", ['["gpu"]', "{a = 1}", "3", '"fast"'])
+def test_a_preset_must_be_one_known_name(local, value):
+    local.write_text(f"preset = {value}")
+    with pytest.raises(InputError, match=r"no preset .*askrank.toml.*gpu, paper"):
         Settings.load()
-    assert Settings.load(config=local) != Settings()
+
+
+def test_a_fault_names_the_file_that_it_is_in(local):
+    local.write_text("k = 0")
+    with pytest.raises(InputError, match=r"k: .*\(in .*askrank.toml\); explain: [^(]*$"):
+        Settings.load(explain=-1)
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(local, monkeypatch):
+    monkeypatch.setenv("ASKRANK_HOME", "~nouser")
+    assert home() == Path("~nouser")
+    (local.parent / "~nouser.toml").write_text('prompts = "~nouser"\nweights = "~nouser/w"\nadapter = "~"')
+    settings = Settings.load(config="~nouser.toml")
+    assert (settings.prompts, settings.weights, settings.adapter) == (Path("~nouser"), Path("~nouser/w"), Path.home())
 
 
 def test_state_is_private(tmp_path, monkeypatch):
