@@ -31,6 +31,7 @@ _SHORTEST_SIDE = 64
 _CHECK_TOKENS = 3  # Enough for a line break or "**" before the answer.
 _TOP_TOKENS, _FEW_TOP_TOKENS = 20, 5
 _LEAST_HOSTED_TOKENS = 16
+_ROUNDING = 0.01  # By which a log-probability may exceed 0.
 _PROBE = "Is snow white? Answer yes or no."
 
 
@@ -63,7 +64,14 @@ class Completion:
 
 def likeliest(entries: Sequence[Any] | None) -> list[Likeliest]:
     """From a reply's log-probabilities, which Ollama and OpenAI list alike."""
-    return [[(t["token"], float(t["logprob"])) for t in e.get("top_logprobs") or [e]] for e in entries or ()]
+    return [[_token(token) for token in entry.get("top_logprobs") or [entry]] for entry in entries or ()]
+
+
+def _token(listed: Any) -> tuple[str, float]:
+    log_probability = float(listed["logprob"])
+    if not log_probability <= _ROUNDING:  # NaN fails this too
+        raise ValueError(f"it holds a log-probability of {log_probability}")
+    return listed["token"], log_probability
 
 
 class ChatModel(ABC):
@@ -90,9 +98,13 @@ class ChatModel(ABC):
 
     async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
         card = await self.card()
+        has_checks = any(isinstance(request, Check) for request in requests)
+        if has_checks and not self._answers_checks:
+            # The first probe may have met a passing fault.
+            card = await on_own_loop(self._meet(again=True))
         if view and not card.vision:
             raise ModelError(f"{self._name} cannot see pictures. Choose a vision-language model.")
-        if not self._answers_checks and any(isinstance(request, Check) for request in requests):
+        if has_checks and not self._answers_checks:
             raise ModelError(
                 f"{self._name} does not begin its answer to a closed question with yes or no. It may be a thinking "
                 "model that cannot be told not to think: choose its instruct version."
@@ -102,7 +114,7 @@ class ChatModel(ABC):
 
     async def _ask(self, requests: Sequence[Request], pictures: tuple[str, ...]) -> list[Reply]:
         # One slot for them all: Ollama reuses a picture's prefix only if no other picture comes between.
-        async with self._server.slots:
+        async with self._server.slot():
             return [await self._reply(request, pictures) for request in requests]
 
     async def _reply(self, request: Request, pictures: tuple[str, ...]) -> Reply:
@@ -142,15 +154,15 @@ class ChatModel(ABC):
     async def _complete(self, turn: Turn) -> tuple[Completion, int]:
         return await self._server.call(lambda: self._send(turn))
 
-    async def _meet(self) -> Card:
-        async with self._meeting:
-            if not self._card:
-                try:
-                    async with self._server.slots:
-                        self._card = await self._examine()
-                except CallError as error:
-                    raise ModelError(str(error)) from None
-            return self._card
+    async def _meet(self, *, again: bool = False) -> Card:
+        """Examine the model once, or `again` if it has not yet answered a closed question."""
+        try:
+            async with self._server.slot(), self._meeting:
+                if not self._card or (again and not self._answers_checks):
+                    self._card = await self._examine()
+                return self._card
+        except CallError as error:
+            raise ModelError(str(error)) from None
 
     async def _examine(self) -> Card:
         identity, vision = await self._identify()

@@ -9,8 +9,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import SecretStr
 
 from askrank.tools.chat import NOT_EVERYWHERE, ChatModel, Completion, Turn, likeliest
-from askrank.tools.ollama_model import GREEDY, context_size, ollama_address
+from askrank.tools.ollama_model import GREEDY, context_size
 from askrank.tools.server import Server
+from askrank.values.addresses import ollama_address
 from askrank.values.errors import CallError
 from askrank.values.settings import Settings
 

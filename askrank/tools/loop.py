@@ -1,6 +1,7 @@
 """askrank's own event loop: sync verbs run on it, and so does whatever must be shared by all callers' loops."""
 
 import asyncio
+import concurrent.futures
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -8,6 +9,8 @@ from typing import Any, TypeVar
 from askrank.tools.threads import started_once
 
 Out = TypeVar("Out")
+
+_WAKE_SECONDS = 0.1
 
 
 def run_sync(work: Coroutine[Any, Any, Out]) -> Out:
@@ -17,6 +20,9 @@ def run_sync(work: Coroutine[Any, Any, Out]) -> Out:
         raise RuntimeError("A sync verb was called from inside an askrank run. Await its async form instead.")
     future = asyncio.run_coroutine_threadsafe(work, _own_loop())
     try:
+        # On Windows a wait is deaf to Ctrl-C, which is noticed only between waits.
+        while not future.done():
+            concurrent.futures.wait([future], _WAKE_SECONDS)
         return future.result()
     finally:
         future.cancel()

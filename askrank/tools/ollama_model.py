@@ -8,34 +8,54 @@ from typing import Any
 
 import httpx
 import ollama
+from pydantic import BaseModel
 
 from askrank.tools.chat import PICTURE_SIDE, ChatModel, Completion, Turn, likeliest
 from askrank.tools.server import Server
+from askrank.values.addresses import ollama_address
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
 GREEDY = {"temperature": 0, "repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
 
 
+class _Listed(BaseModel):
+    """A model in Ollama's list. The client's own class drops `remote_host`, which marks a cloud model."""
+
+    model: str = ""
+    digest: str = ""
+    remote_host: str | None = None
+
+
+class _Listing(BaseModel):
+    models: list[_Listed]
+
+
 class OllamaModel(ChatModel):
     """`place` is the server's address; by default OLLAMA_HOST, or else Ollama's own on this machine."""
 
     def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
-        label, key = f"ollama:{name}", os.environ.get("OLLAMA_API_KEY", "")
+        label, found = f"ollama:{name}", settings.found_file
+        # A model that a found settings file chose gets no key, and must run on this machine.
+        from_file = [getattr(settings, setting) for setting in found.names] if found else []
+        self._chosen_by = found if label in from_file else None
+        key = "" if self._chosen_by else os.environ.get("OLLAMA_API_KEY", "")
         # Ollama runs one request at a time unless told otherwise, and a second would only evict the first's prefix.
         super().__init__(label, settings, Server(label, ollama_address(place), settings, concurrency=1, secrets=[key]))
         self._model, self._key = name, key
         self._context = context_size(settings)
 
     async def _identify(self) -> tuple[Any, bool | None]:
-        listed, _ = await self._server.call(self._client().list)
-        digests = {(model.model or "").lower(): model.digest for model in listed.models}
+        listing, _ = await self._server.call(lambda: self._client()._request(_Listing, "GET", "/api/tags"))
+        by_name = {listed.model.lower(): listed for listed in listing.models}
         name = self._model.lower()
-        digest = digests.get(name) or digests.get(f"{name}:latest")
-        if not digest:
+        listed = by_name.get(name) or by_name.get(f"{name}:latest")
+        if not listed:
             raise ModelError(
                 f"Ollama at {self._server.address} has no model {self._model}. Run: ollama pull {self._model}"
             )
+        if listed.remote_host and self._chosen_by:
+            raise self._chosen_by.refusal(f"names {self._name}, which Ollama runs at {listed.remote_host}")
         shown, _ = await self._server.call(lambda: self._client().show(self._model))
         if shown.capabilities and "completion" not in shown.capabilities:
             raise ModelError(f"{self._name} cannot write text. Choose a chat model.")
@@ -44,7 +64,7 @@ class OllamaModel(ChatModel):
         facts = shown.modelinfo or {}
         trained = facts.get(f"{facts.get('general.architecture')}.context_length", self._context)
         self._context = min(self._context, trained)
-        return digest, "vision" in shown.capabilities if shown.capabilities else None
+        return listed.digest, "vision" in shown.capabilities if shown.capabilities else None
 
     async def _send(self, turn: Turn) -> Completion:
         body = {
@@ -73,11 +93,7 @@ class OllamaModel(ChatModel):
         )
 
     def _client(self) -> ollama.AsyncClient:
-        return _client(self._server.address, self._key, self._server.http_options())
-
-
-def ollama_address(place: str | None) -> str:
-    return place or os.environ.get("OLLAMA_HOST") or "127.0.0.1:11434"
+        return _client(self._server.url, self._key, self._server.http_options())
 
 
 def context_size(settings: Settings) -> int:
@@ -89,8 +105,10 @@ def context_size(settings: Settings) -> int:
 
 @cache
 def _client(address: str, key: str, options: tuple[tuple[str, Any], ...]) -> ollama.AsyncClient:
-    # The client reads the key itself. It is an argument so that a new key gets a new client.
-    return ollama.AsyncClient(address, event_hooks={"response": [_raise_with_headers]}, **dict(options))
+    client = ollama.AsyncClient(address, event_hooks={"response": [_raise_with_headers]}, **dict(options))
+    if not key:  # The client reads OLLAMA_API_KEY itself, and has no argument against that.
+        client._client.headers.pop("authorization", None)
+    return client
 
 
 async def _raise_with_headers(response: httpx.Response) -> None:

@@ -38,7 +38,7 @@ class OpenAIModel(ChatModel):
             # vLLM's "root" is where the weights are. "created" is left out, since some servers put the time there.
             return [entry.get("id"), entry.get("root")], None
         # As a router of several models, it describes one only if that is named.
-        page = f"{self._server.address.removesuffix('/v1')}/props?{urlencode({'model': entry['id']})}"
+        page = f"{self._server.url.removesuffix('/v1')}/props?{urlencode({'model': entry['id']})}"
         props, _ = await self._server.call(lambda: self._get(page))
         identity = [entry.get("meta"), props.get("model_path"), props.get("chat_template")]
         return identity, props.get("modalities", {}).get("vision")
@@ -94,7 +94,7 @@ class OpenAIModel(ChatModel):
         return _completion(choice, reply.usage.to_dict(warnings=False) if reply.usage else {})
 
     def _client(self) -> openai.AsyncOpenAI:
-        return _client(self._server.address, self._key, self._server.http_options())
+        return _client(self._server.url, self._key, self._server.http_options())
 
 
 def _completion(choice: dict[str, Any], usage: dict[str, Any]) -> Completion:

@@ -3,17 +3,18 @@
 import asyncio
 import ssl
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit, urlunsplit
+from urllib.parse import unquote, urlunsplit
 
 import httpx
 from asyncio_throttle.throttler import Throttler
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_exponential, wait_random
 
+from askrank.values.addresses import connectable, is_this_machine, split_address
 from askrank.values.errors import CallError, InputError, ModelError
 from askrank.values.settings import Settings
 
@@ -23,6 +24,8 @@ BACKOFF = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.25)
 _PASSING = {408, 429, 500, 502, 503, 504, 529}
 # Words that make another status a refusal: OpenAI's, OpenRouter's and llama-server's.
 _REFUSALS = {403: "logprobs", 404: "image input", 500: "image input"}
+_HUNG_AFTER = 3
+"""Timeouts in a row. One call makes two at most, so one picture that hangs the model costs no other its turn."""
 
 
 class Refused(CallError):
@@ -34,29 +37,43 @@ class Server:
 
     def __init__(self, model: str, url: str, settings: Settings, concurrency: int, secrets: Iterable[str] = ()) -> None:
         try:
-            parts = urlsplit(url if "://" in url else f"//{url}")
+            parts = split_address(url)
             _ = parts.port
         except ValueError:
             raise InputError(f"The server address for {model} is not a URL. Write it as http://HOST:PORT.") from None
         self.address = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", "")).strip("/")
+        """As it was given, less any secret. It is part of a model's revision."""
+        self.url = connectable(self.address)
         self.login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
-        self.loopback = parts.hostname in {None, "localhost", "127.0.0.1", "0.0.0.0", "::1"}
-        self.slots = _slots(self.address, settings.concurrency or concurrency)
-        """Hold one for as long as calls are made."""
+        self.loopback = is_this_machine(self.address)
+        self._slots = _slots(self.address, settings.concurrency or concurrency)
         self._model, self._settings = model, settings
         self._secrets = [s for s in (*secrets, parts.password, unquote(parts.password or ""), parts.query) if s]
         self._gone = False
+        self._timeouts_in_a_row = 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        """Hold one for as long as calls are made. Those that waited while the server hung fail without a try."""
+        timeouts_before = self._timeouts_in_a_row
+        async with self._slots:
+            if self._timeouts_in_a_row >= _HUNG_AFTER and self._timeouts_in_a_row != timeouts_before:
+                raise self._explain(TimeoutError(), self._timeouts_in_a_row)
+            yield
 
     async def call(self, send: Callable[[], Awaitable[Out]]) -> tuple[Out, int]:
         """What `send` returns, and how many retries that took."""
         # Once a server has gone, every waiting candidate would otherwise sit through all its retries in turn.
         retries = 0 if self._gone else self._settings.retries
-        attempts = AsyncRetrying(
-            retry=retry_if_exception(_passing),
-            wait=_pause,
-            stop=lambda state: state.attempt_number > retries or state.upcoming_sleep > self._longest_pause,
-            reraise=True,
-        )
+        timeouts = 0
+
+        def gives_up(state: RetryCallState) -> bool:
+            nonlocal timeouts
+            timeouts += isinstance(state.outcome and state.outcome.exception(), TimeoutError)
+            hangs = timeouts > 1 or self._timeouts_in_a_row >= _HUNG_AFTER
+            return hangs or state.attempt_number > retries or state.upcoming_sleep > self._longest_pause
+
+        attempts = AsyncRetrying(retry=retry_if_exception(_passing), wait=_pause, stop=gives_up, reraise=True)
         try:
             outcome: Out = await attempts(self._attempt, send)
         except ModelError:
@@ -77,8 +94,14 @@ class Server:
         return max(self._settings.call_timeout, 60)
 
     async def _attempt(self, send: Callable[[], Awaitable[Out]]) -> Out:
-        async with _throttle(self.address, self._settings.rate), asyncio.timeout(self._settings.call_timeout):
-            return await send()
+        try:
+            async with _throttle(self.address, self._settings.rate), asyncio.timeout(self._settings.call_timeout):
+                outcome = await send()
+        except Exception as error:
+            self._timeouts_in_a_row = self._timeouts_in_a_row + 1 if isinstance(error, TimeoutError) else 0
+            raise
+        self._timeouts_in_a_row = 0
+        return outcome
 
     def _explain(self, error: Exception, tries: int) -> ModelError:
         said = str(getattr(getattr(error, "response", None), "text", "") if _status(error) else "") or str(error)

@@ -5,6 +5,7 @@ import base64
 import io
 import itertools
 import json
+import math
 import time
 import traceback
 from email.utils import formatdate
@@ -360,6 +361,59 @@ async def test_a_hang_times_out_and_the_calls_queued_behind_it_do_not(connect, s
     outcomes = await asyncio.gather(*(model.ask(CHECK) for _ in range(3)), return_exceptions=True)
     assert ["did not reply in 1 s" in str(outcome) for outcome in outcomes] == [True, True, False]
     assert outcomes[2][0].text == "Yes"
+
+
+@every
+async def test_a_hung_server_is_not_tried_for_every_waiting_call(connect, server):
+    await connect()
+    model = await connect(call_timeout=1, concurrency=1)
+    server.usual = HANG
+    outcomes = await asyncio.gather(*(model.ask(CHECK) for _ in range(5)), return_exceptions=True)
+    assert all(isinstance(outcome, CallError) and "did not reply" in str(outcome) for outcome in outcomes)
+    assert len(server.chats) == 3
+    server.usual = Say()
+    replies = await asyncio.gather(*(model.ask(CHECK) for _ in range(5)))
+    assert [reply.text for [reply] in replies] == ["Yes"] * 5
+
+
+@only("ollama")
+async def test_one_call_that_hangs_costs_no_other_its_turn(connect, server):
+    await connect()
+    model = await connect(call_timeout=1)
+    server.usual = lambda request: HANG if prompt(request) == "Hang?" else Say()
+    asked = [[Check("Hang?")], CHECK] * 2
+    outcomes = await asyncio.gather(*map(model.ask, asked), return_exceptions=True)
+    assert [isinstance(outcome, CallError) for outcome in outcomes] == [True, False] * 2
+
+
+@every
+@pytest.mark.parametrize("bad", [Say("", None), Say("Service busy", None)], ids=["empty", "busy"])
+async def test_a_bad_reply_to_the_first_probe_does_not_last(server, kind, bad):
+    server.script = [bad]
+    model = BACK_ENDS[kind](server.url, Settings())
+    [reply] = await model.ask(CHECK, view())
+    assert reply.value == pytest.approx(2.0)
+    assert (await model.card()).log_probabilities
+
+
+@every
+@pytest.mark.parametrize("number", [math.nan, math.inf, 1000, 5])
+async def test_an_impossible_log_probability_is_a_malformed_reply(connect, server, number):
+    model = await connect(retries=1)
+    bad = Say("Yes", {"Yes": number, "No": -1.0})
+    server.script = [bad]
+    assert (await model.ask(CHECK))[0].value == pytest.approx(2.0)
+    server.usual = bad
+    with pytest.raises(CallError, match="log-probability"):
+        await model.ask(CHECK)
+
+
+@pytest.mark.parametrize("kind", ["ollama", "openai"])
+def test_every_interface_is_dialled_as_loopback_and_stays_in_the_revision(kind):
+    model = BACK_ENDS[kind]("http://0.0.0.0:11434", Settings())
+    client = model._client()
+    assert (client.base_url if kind == "openai" else client._client.base_url).host == "127.0.0.1"
+    assert model._server.address.startswith("http://0.0.0.0:11434")
 
 
 @every

@@ -1,3 +1,4 @@
+import _thread
 import asyncio
 import signal
 import threading
@@ -52,6 +53,29 @@ def test_ctrl_c_cancels_the_work():
     finally:
         signal.signal(signal.SIGINT, handler)
     assert stopped.wait(10)
+
+
+def test_ctrl_c_is_noticed_where_it_wakes_no_wait():
+    """As on Windows: the interrupt is only flagged."""
+    stopped, outlasted = threading.Event(), threading.Event()
+
+    async def work():
+        try:
+            await asyncio.sleep(0.2)
+            _thread.interrupt_main()
+            await asyncio.sleep(20)
+            outlasted.set()
+        finally:
+            stopped.set()
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run_sync(work())
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert stopped.wait(30)
+    assert not outlasted.is_set()
 
 
 async def test_cancelling_the_caller_cancels_the_work():
