@@ -1,13 +1,13 @@
 """What a node has to work with: settings, prompts, and the models, behind the cache and on the record."""
 
 import asyncio
-import json
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from askrank.nodes.replies import checked_replies, checked_scores, from_cache, to_cache
 from askrank.nodes.views import as_shown
 from askrank.prompts.loader import Prompts
 from askrank.tools.cache import Cache, key_of
@@ -48,18 +48,19 @@ class Context:
         return card
 
     async def ask(self, role: str, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
-        """A reply to each request. Only those that are not in the cache go to the model."""
+        """A reply to each request. Only those that are not in the cache go to the model, whose replies are checked."""
         card, started = await self.card(role), time.perf_counter()
         view = view and as_shown(view, self.settings)
         shown = view and (*view.key, self.settings.resolution)
         keys = [key_of("reply", card.name, card.revision, shown, request) for request in requests]
-        kept = await asyncio.to_thread(self.cache.get_many, keys)
-        replies = {key: Reply(**json.loads(value)) for key, value in zip(keys, kept, strict=True) if value}
-        new = {key: request for key, request in zip(keys, requests, strict=True) if key not in replies}
+        by_key = dict(zip(keys, requests, strict=True))
+        replies = from_cache(by_key, await asyncio.to_thread(self.cache.get_many, list(by_key)))
+        new = {key: request for key, request in by_key.items() if key not in replies}
         async with child_runs(card.name, [_sent(request) for request in requests]) as report:
             try:
                 if new:
-                    replies |= zip(new, await self.models[role].ask(list(new.values()), view), strict=True)
+                    returned = await self.models[role].ask(list(new.values()), view)
+                    replies |= zip(new, checked_replies(card.name, list(new.values()), returned), strict=True)
             except CallError as error:
                 failed = partial(Call, reply="", seconds=time.perf_counter() - started, error=str(error))
                 self.calls.extend(failed(card.name, _KINDS[type(r)], _sent(r)) for r in new.values())
@@ -70,8 +71,8 @@ class Context:
                 counts = {"tokens_in": reply.tokens_in, "tokens_out": reply.tokens_out, "retries": reply.retries}
                 report.append(replace(call, seconds=seconds, cached=key not in new, **counts))  # type: ignore[arg-type]
         self.calls.extend(report)
-        if new:
-            values = {key: json.dumps(asdict(replace(replies[key], retries=0))).encode() for key in new}
+        values = to_cache(new, {key: replies[key] for key in new})
+        if values:
             await asyncio.to_thread(self.cache.put_many, values, view.digest if view else "")
         return [replies[key] for key in keys]
 
@@ -79,7 +80,8 @@ class Context:
         """A text model's score of each text against the query."""
         card, started = await self.card(role), time.perf_counter()
         async with child_runs(card.name, [f"{query}\n\n{text}" for text in texts]) as report:
-            scores: list[float] = await self.models[role].score(query, texts) if texts else []
+            returned = await self.models[role].score(query, texts) if texts else []
+            scores = checked_scores(card.name, len(texts), returned)
             for text, score in zip(texts, scores, strict=True):
                 seconds = time.perf_counter() - started
                 report.append(Call(card.name, "score", f"{query}\n\n{text}", "", score, seconds=seconds))
