@@ -1,6 +1,7 @@
 """Have a language model write VISA's open questions."""
 
 import asyncio
+import json
 import re
 
 from askrank.nodes.context import Context
@@ -12,6 +13,16 @@ from askrank.values.state import Question, Reading, State, Update
 
 _TOKENS_A_QUESTION = 16
 _NUMBER = re.compile(r"\b(\d+|one|two|three|four|five|six|seven|eight|nine|ten|several|many|few|pair|couple|dozen)\b")
+
+# The JSON may be cut off, or leave its inner quotes unescaped, so no parser would take it.
+_JSON = re.compile(r'[\[{]\s*"')
+_JSON_SEPARATOR = re.compile(r'[\[{]\s*"|(?<!\\)"\s*[,:]\s*"')
+_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/nt])+')
+# From a letter to the first question mark that is not inside a quotation.
+_QUESTION = re.compile(r'[^\W\d_](?:(?<=\w )["“][^"”\n]*["”]|[^?\n])*+\?')
+_QUESTION_WORD = r"(?:What|Which|Who|Whose|Where|When|Why|How|Is|Are|Does|Do|Can)\b"
+# What stands before a question: a label such as "Questions: 1. ", or a sentence.
+_LEAD_IN = re.compile(rf'^(?!{_QUESTION_WORD})[^"“]*?(?::\**\s[\W\d]*|[.!)]\s\W*(?={_QUESTION_WORD}))')
 
 
 async def write_open_questions(state: State, context: Context) -> Update:
@@ -27,14 +38,20 @@ async def write_open_questions(state: State, context: Context) -> Update:
 
 def lawful_questions(reply: str, query: str) -> list[str]:
     """The questions in a line, a list or JSON that keep the paper's rules."""
-    found = [" ".join(question.split()) for question in re.findall(r"[^\W\d_][^?\n\":.]*\?", reply)]
     own = set(words(query))
     return [
         question
-        for question in dict.fromkeys(found)
+        for question in dict.fromkeys(_questions_in(reply))
         if (_NUMBER.search(query.lower()) or not question.lower().startswith("how many"))
         and (len(own) < 4 or len(own & set(words(question))) < 0.8 * len(own))
     ]
+
+
+def _questions_in(reply: str) -> list[str]:
+    if _JSON.search(reply):
+        reply = _JSON_SEPARATOR.sub("\n", reply)
+        reply = _JSON_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), reply)
+    return [" ".join(_LEAD_IN.sub("", text).split()) for text in _QUESTION.findall(reply)]
 
 
 async def _write(reading: Reading, notes: list[str], context: Context) -> list[str]:
