@@ -115,6 +115,35 @@ def test_judgements_are_read_as_spreadsheets_write_them(read):
     assert read({"id": 7.0, "query": "q", "relevant": {"a": 2.0, "b": 0}}).queries == [Labelled("7", "q", {A: 2})]
 
 
+@pytest.mark.parametrize("name", ["grade", "is_relevant", "Judgement", "rating", "Correct?"])
+@pytest.mark.parametrize(("right", "wrong"), [(1, 0), (True, False), ("Yes", "not relevant")])
+def test_a_wrong_answer_is_never_counted_as_right(read, name, right, wrong):
+    rows = [("a", right), ("b", wrong), ("other", right)]
+    table = f"query,file,{name}\n" + "".join(f"q,{file},{grade}\n" for file, grade in rows)
+    lines = "\n".join(json.dumps({"query": "q", "relevant": [file], name: grade}) for file, grade in rows)
+    assert read(table).queries == read(lines).queries == [Labelled("q1", "q", {A: 1, "other.jpg": 1})]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("query,file,Bewertung\nq,a,2\nq,b,0\n", "line 3: 'Bewertung' is '0'"),
+        ("query,file,valid\nq,a,\nq,b,FALSE\n", "line 3: 'valid' is 'FALSE'"),
+        ('{"query": "q", "relevant": "a"}\n{"query": "q", "relevant": "b", "ok": false}', "line 2: 'ok' is False"),
+        ('{"query": "q", "relevant": ["a", "b"], "grades": [1, 0]}', "line 1: 'grades' is 0"),
+        ('{"query": "q", "relevant": {"a": 1}, "grade": 0}', "'grade' and 'relevant' both give grades"),
+    ],
+)
+def test_what_may_be_a_judgement_is_not_passed_over(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_other_columns_are_passed_over(read):
+    table = ",query,file,image_id,width,comment,note done\n0,q,a,0,0,no,no\n1,q,b,1,640,too dark,yes\n"
+    assert read(table).queries == [Labelled("q1", "q", {A: 1, B: 1})]
+
+
 def test_qrels_take_their_texts_from_topics(read, tmp_path):
     (topics := tmp_path / "topics").write_text("7\ta kite\n8\ta cow\n")
     qrels = "7 0 a 2\n7 0 my%20b.jpg 1\n7 0 gone 0\n8 0 a 0\n"

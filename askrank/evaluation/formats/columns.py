@@ -1,18 +1,18 @@
 """Annotation tables with a header: a plain CSV, Flickr30K, MSR-VTT 1k-A and MSVD."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from askrank.evaluation.formats.entries import Entries, Entry, read_grade
+from askrank.evaluation.formats.entries import Entries, Entry
+from askrank.evaluation.formats.grades import GRADE_NAMES, plain_name, read_grade, refuse_unread_judgements
 from askrank.evaluation.formats.tables import find_table
 from askrank.values.errors import InputError
 
 Rows = Iterator[tuple[str, dict[str, str]]]
 
 _SPELLINGS = {"file": "relevant", "filename": "relevant", "qid": "queryid"}
-# Passing over a column of judgements would count its wrong answers as right.
-_SPELLINGS |= dict.fromkeys(("relevance", "rel", "label", "score"), "grade")
+_SPELLINGS |= dict.fromkeys(GRADE_NAMES, "grade")
+_OWN_COLUMNS = {"query", "relevant", "queryid", "grade", "split"}
 
 
 def read_columns(path: Path, text: str) -> Entries | None:
@@ -25,11 +25,16 @@ def read_columns(path: Path, text: str) -> Entries | None:
     for column in sorted(needed | {"queryid", "grade", "split"}):
         if len(same := [cell for cell, known in zip(table.header, columns, strict=True) if known == column]) > 1:
             raise InputError(f"{table.at}: the columns {same[0]!r} and {same[1]!r} mean the same. Keep one.")
-    return _READERS[needed]((at, dict(zip(columns, row, strict=True))) for at, row in table.rows)
+    rows = list(table.rows)
+    if _READERS[needed] is _plain and "grade" not in columns:
+        for index, column in enumerate(columns):
+            if column not in _OWN_COLUMNS:
+                refuse_unread_judgements(table.header[index], [(at, row[index]) for at, row in rows])
+    return _READERS[needed]((at, dict(zip(columns, row, strict=True))) for at, row in rows)
 
 
 def _columns(header: list[str]) -> list[str]:
-    names = [re.sub(r"[\s_-]", "", cell).casefold() for cell in header]
+    names = [plain_name(cell) for cell in header]
     return [_SPELLINGS.get(name, name) for name in names]
 
 

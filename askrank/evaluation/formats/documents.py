@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from askrank.evaluation.formats.entries import Entries, Entry, read_grade
+from askrank.evaluation.formats.entries import Entries, Entry
+from askrank.evaluation.formats.grades import GRADE_NAMES, plain_name, read_grade, refuse_unread_judgements
 from askrank.values.errors import InputError
 
 _SPACE = re.compile(r"\s*")
+_OWN_FIELDS = {"query", "relevant", "id", "split"}
 
 
 class _Record:
@@ -62,7 +64,7 @@ def read_documents(path: Path, text: str) -> Entries | None:
         return any(record.has(*keys) for record in records)
 
     if has("query") or has("relevant"):
-        return Entries("queries", [entry for n, record in enumerate(records, 1) for entry in _own(record, n)])
+        return Entries("queries", list(_own(records)))
     if has("images", "annotations"):
         return Entries("captions", [entry for record in records for entry in _coco(record)])
     if has("videos", "sentences"):
@@ -100,13 +102,46 @@ def _records(path: Path, text: str) -> Iterator[_Record]:
             yield _Record(value, f"{path}, line {line}")
 
 
-def _own(record: _Record, number: int) -> list[Entry]:
-    at, relevant = record.at, record.field("relevant")
-    grades = relevant if isinstance(relevant, dict) else dict.fromkeys(record.texts("relevant"), 1)
-    if not grades:
+def _own(records: list[_Record]) -> Iterator[Entry]:
+    graded = any(_grade_fields(record) for record in records)
+    if not graded:
+        _refuse_unread_judgements(records)
+    first_numbers: dict[tuple[str, str], int] = {}
+    for number, record in enumerate(records, 1):
+        grades = _grades(record)
+        text, split = record.text("query"), record.text("split", "")
+        if graded:  # Each record is one judgement, as a table's row is, so those with one text are one query.
+            number = first_numbers.setdefault((split.casefold(), text), number)
+        query_id = record.text("id", f"q{number}")
+        yield from (Entry(record.at, name, text, split, query_id, grade) for name, grade in grades.items())
+
+
+def _grades(record: _Record) -> dict[str, int]:
+    """By file name: its own grade, or else the record's, or else 1."""
+    at, relevant, fields = record.at, record.field("relevant"), _grade_fields(record)
+    if len(fields) + isinstance(relevant, dict) > 1:
+        first, second, *_ = [*fields, "relevant"]
+        raise InputError(f"{at}: {first!r} and {second!r} both give grades. Keep one.")
+    if not isinstance(relevant, dict):
+        relevant = dict.fromkeys(record.texts("relevant"), record.value[fields[0]] if fields else 1)
+    if not relevant:
         raise InputError(f"{at}: 'relevant' is empty. Name the right files, or remove the query.")
-    text, split, query_id = record.text("query"), record.text("split", ""), record.text("id", f"q{number}")
-    return [Entry(at, name, text, split, query_id, read_grade(grade, at)) for name, grade in grades.items()]
+    return {name: read_grade(grade, at) for name, grade in relevant.items()}
+
+
+def _grade_fields(record: _Record) -> list[str]:
+    return [name for name in record.value if plain_name(name) in GRADE_NAMES]
+
+
+def _refuse_unread_judgements(records: list[_Record]) -> None:
+    columns: dict[str, list[tuple[str, object]]] = {}
+    for record in records:
+        for name, value in record.value.items():
+            values = value if isinstance(value, list) else [value]
+            columns.setdefault(name, []).extend((record.at, one) for one in values)
+    for name, cells in columns.items():
+        if plain_name(name) not in _OWN_FIELDS:
+            refuse_unread_judgements(name, cells)
 
 
 def _coco(record: _Record) -> Iterator[Entry]:
