@@ -30,13 +30,19 @@ def evaluate(
     from askrank.cli.labelled import prepared
     from askrank.cli.output import name_skipped, print_json, print_table, progress, say
     from askrank.evaluation import summary, trial
-    from askrank.evaluation.runs import write_run
+    from askrank.evaluation.runs import RUN, write_run
     from askrank.tools.loop import run_sync
-    from askrank.trace.report import write_report
+    from askrank.trace.record import TRACE
+    from askrank.trace.report import REPORT, write_report
+    from askrank.values.outputs import check_outputs
 
+    changes = options.assignments(against or [])
+    traces = [(settings.get("trace"), TRACE), (changes.get("trace"), TRACE)]
+    inputs = [annotations, selection.get("topics"), selection.get("first_stage"), settings.get("config")]
+    check_outputs((run, RUN), (report, REPORT), *traces, inputs=inputs)
     rerankers = {"reranked": Reranker(**settings)}
     if against:
-        rerankers[" ".join(against)] = Reranker(**settings | {"trace": None} | options.assignments(against))
+        rerankers[" ".join(against)] = Reranker(**settings | {"trace": None} | changes)
     trials: dict[str, trial.Trial] = {}
     for name, reranker in rerankers.items():
         cases = prepared(annotations, media, reranker, ray, quiet=bool(trials), direction=direction, **selection)

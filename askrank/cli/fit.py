@@ -26,9 +26,14 @@ def fit(
     from askrank.evaluation.calibration import calibrate, keep
     from askrank.evaluation.summary import fit_as_dict, fit_as_lines
     from askrank.tools.loop import run_sync
+    from askrank.tools.weights import WEIGHTS, own_file
+    from askrank.trace.record import TRACE
+    from askrank.values.outputs import check_outputs
 
     if len(sets) % 2:
         raise InputError("Give each annotation file together with its folder of media.")
+    inputs = [*sets, selection.get("topics"), selection.get("first_stage"), settings.get("config")]
+    check_outputs((out or own_file(), WEIGHTS), (settings.get("trace"), TRACE), inputs=inputs)
     reranker = Reranker(**settings)
     pairs = zip(sets[::2], sets[1::2], strict=True)
     cases = [

@@ -54,10 +54,13 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        from askrank.cli.output import showing_notices
+
         for name, group in groups.items():
             chosen = {option: value for option in group if (value := given.pop(option)) is not None}
             given[name] = assignments(chosen.pop("set", [])) | chosen
-        command(**given)
+        with showing_notices():
+            command(**given)
 
     own = [parameter for name, parameter in parameters.items() if name not in groups]
     option = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None)

@@ -1,6 +1,8 @@
 """Results go to standard output; progress and complaints go to standard error."""
 
 import json
+import logging
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -21,6 +23,31 @@ out, err = Console(), Console(stderr=True)
 
 def complain(message: str) -> None:
     err.print(plain(f"askrank: {message}", "red"), soft_wrap=True)
+
+
+class _Notices(logging.Handler):
+    """Prints each different message once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._printed: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if message not in self._printed:
+            self._printed.add(message)
+            err.print(plain(message, "yellow"), soft_wrap=True)
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Show askrank's logged warnings on standard error."""
+    logger, handler = logging.getLogger("askrank"), _Notices()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def say(message: str, style: str = "") -> None:
@@ -46,18 +73,25 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_rankings(rankings: Iterable[Ranking], *, as_json: bool, report: Path | None) -> None:
+    """Print each ranking as it comes. The report holds those that came, even if a failure or Ctrl-C ends them."""
     kept = []
-    for ranking in rankings:
-        if as_json:
-            print_json(ranking.to_dict())
-        else:
-            show_ranking(ranking, out)
-            out.print()
-        kept += [ranking] if report else []
-    if report:
-        from askrank.trace.report import write_report
+    # A KeyboardInterrupt also lets readline put the terminal back as it was.
+    on_interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for ranking in rankings:
+            if report:
+                kept.append(ranking)
+            if as_json:
+                print_json(ranking.to_dict())
+            else:
+                show_ranking(ranking, out)
+                out.print()
+    finally:
+        signal.signal(signal.SIGINT, on_interrupt)
+        if report and kept:
+            from askrank.trace.report import write_report
 
-        write_report(report, kept)
+            write_report(report, kept)
 
 
 @contextmanager

@@ -20,7 +20,11 @@ def rerank(
     """Rank FILES for QUERY."""
     from askrank import Reranker
     from askrank.cli.output import err, print_rankings
+    from askrank.trace.record import TRACE
+    from askrank.trace.report import REPORT
+    from askrank.values.outputs import check_outputs
 
+    check_outputs((report, REPORT), (settings.get("trace"), TRACE), inputs=[*files, settings.get("config")])
     with err.status("Looking"):
         ranking = Reranker(**settings).rerank(query, files, limit=n, first_stage="order" if ordered else None)
     print_rankings([ranking], as_json=as_json, report=report)

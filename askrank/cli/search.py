@@ -1,14 +1,14 @@
 """askrank search"""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from askrank.cli.options import Exclude, Json, Report
-from askrank.values.errors import InputError
+from askrank.cli.prompt_line import typed_queries
+from askrank.values.errors import AskRankError, InputError
 from askrank.values.text import read_text
 
 
@@ -26,13 +26,14 @@ def search(
     """Index what is new in FOLDER, then search it."""
     from askrank import Library, Ranking, Reranker
     from askrank.cli.output import complain, err, name_skipped, print_rankings, progress
-    from askrank.nodes.wording import read
+    from askrank.trace.record import TRACE
+    from askrank.trace.report import REPORT
+    from askrank.values.outputs import check_outputs
 
     if query is not None and queries:
         raise InputError("Give a query or --queries, not both.")
-    given = _lines(queries) if queries else [] if query is None else [query]
-    for text in given:
-        read(text)
+    check_outputs((report, REPORT), (settings.get("trace"), TRACE), inputs=[queries, settings.get("config")])
+    given = _checked_queries(query, queries)
     with progress("Indexing") as advance:
         library = Library(folder, Reranker(**settings), exclude=exclude or (), progress=advance)
         scan = library.scan()
@@ -40,32 +41,43 @@ def search(
         name_skipped(scan.skipped)
         raise InputError(f"There are no pictures or videos to search in {folder}.")
 
-    def rankings() -> Iterator[Ranking]:
-        for text in given or _typed():
+    def ranked(text: str) -> Ranking:
+        with err.status("Looking"):
+            return library.search(text, n)
+
+    def ranked_as_typed() -> Iterator[Ranking]:
+        asked = failed = 0
+        for text in typed_queries():
+            asked += 1
             try:
-                with err.status("Looking"):
-                    ranking = library.search(text, n)
-            except InputError as error:
-                if given:
-                    raise
+                yield ranked(text)
+            except AskRankError as error:
                 complain(str(error))
-            else:
-                yield ranking
+                failed += 1
+        if asked and failed == asked:
+            raise Exit(1)
 
-    print_rankings(rankings(), as_json=as_json, report=report)
-
-
-def _lines(file: Path) -> list[str]:
-    if lines := [line.strip() for line in read_text(file).split("\n") if line.strip()]:
-        return lines
-    raise InputError(f"{file} holds no queries. Write one a line.")
+    print_rankings(map(ranked, given) if given else ranked_as_typed(), as_json=as_json, report=report)
 
 
-def _typed() -> Iterator[str]:
-    while True:
-        if sys.stdin.isatty():
-            print("Search (Ctrl-D ends): ", end="", file=sys.stderr, flush=True)
-        if not (line := sys.stdin.readline()):
-            return
-        if line.strip():
-            yield line.strip()
+def _checked_queries(query: str | None, file: Path | None) -> list[str]:
+    """The one query, or the file's. A bad one is refused before any model loads."""
+    from askrank.nodes.wording import read
+
+    if query is not None:
+        read(query)
+        return [query]
+    if file is None:
+        return []
+    queries = []
+    for number, line in enumerate(read_text(file).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            read(line.strip())
+        except InputError as error:
+            raise InputError(f"{file}, line {number}: {error}") from None
+        queries.append(line.strip())
+    if not queries:
+        raise InputError(f"{file} holds no queries. Write one a line.")
+    return queries

@@ -29,6 +29,8 @@ def tune(
     from askrank.evaluation import summary, tuning
     from askrank.tools.loop import run_sync
 
+    if out:
+        tuning.check_adapter_folder(out)
     make = partial(Reranker, **settings)
     tuning.check_tunable(make().settings)
     cases = prepared(annotations, media, make(), **selection)

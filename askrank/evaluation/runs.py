@@ -10,7 +10,8 @@ import numpy as np
 from askrank.evaluation.annotations import Labelled
 from askrank.evaluation.formats.names import Names, quoted, unquoted
 from askrank.evaluation.formats.tables import Table, data_lines, find_table
-from askrank.values.errors import InputError, StoreError
+from askrank.values.errors import InputError
+from askrank.values.outputs import OutputKind, write_output
 from askrank.values.text import read_text
 
 Scores = dict[str, dict[str, float]]
@@ -18,6 +19,7 @@ _Cell = tuple[str, str, str | None, str, str]
 """Its place, the query's id, the media id if there is one, the media as written, and the score."""
 
 _RUN_LINE = re.compile(r"(\S+)\s+(?:[Qq]0|\d+)\s+(\S+)\s+\d+\s+(\S+)\s+\S+")
+_OWN_LINE = re.compile(rb"\S+ Q0 \S+ \d+ \d+ askrank\r?\n?")
 
 
 def read_first_stage(path: Path, queries: Sequence[Labelled], gallery: Sequence[str]) -> Scores:
@@ -38,16 +40,25 @@ def by_score(scores: Mapping[str, float]) -> list[str]:
     return sorted(scores, key=lambda item: (scores[item], quoted(item)), reverse=True)
 
 
-def write_run(path: Path, orders: Mapping[str, Sequence[str]], tag: str = "askrank") -> None:
+def write_run(path: Path, orders: Mapping[str, Sequence[str]]) -> None:
     """Write a TREC run. Tools ignore its ranks and sort by score, so the scores count down to 1."""
-    try:
-        with path.open("w", encoding="utf-8", newline="\n") as run:
-            for query, order in orders.items():
-                word = quoted(unquoted(query))
-                for rank, item in enumerate(order, 1):
-                    run.write(f"{word} Q0 {quoted(item)} {rank} {len(order) - rank + 1} {quoted(tag)}\n")
-    except OSError as error:
-        raise StoreError(f"Cannot write the run to {path}: {error.strerror}. Choose another place.") from None
+    lines = (
+        f"{quoted(unquoted(query))} Q0 {quoted(item)} {rank} {len(order) - rank + 1} askrank\n"
+        for query, order in orders.items()
+        for rank, item in enumerate(order, 1)
+    )
+    write_output(path, lines, RUN)
+
+
+def _is_own_run(path: Path) -> bool:
+    """Whether askrank wrote every line. A kill may have cut off the last one."""
+    with path.open("rb") as file:
+        if not _OWN_LINE.fullmatch(file.readline(65_536)):
+            return False
+        return all(_OWN_LINE.fullmatch(line) for line in file if line.endswith(b"\n"))
+
+
+RUN = OutputKind("run", _is_own_run, streams=True)
 
 
 def _read_array(path: Path, queries: Sequence[Labelled], gallery: Sequence[str]) -> Scores:

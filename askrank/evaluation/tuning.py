@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
 
 from askrank.evaluation.cases import Cases
 from askrank.evaluation.trial import Progress, Trial, run_trial
@@ -19,8 +20,10 @@ from askrank.nodes.views import as_shown, view_of
 from askrank.tools import worker
 from askrank.tools.cache import key_of
 from askrank.tools.extras import import_extra
-from askrank.tools.hf.adapter import MANIFEST, VERSION, Adapter, model_id, read_adapter, save_adapter
-from askrank.values.errors import InputError, MediaError, StoreError
+from askrank.tools.hf.adapter import FACTORS, MANIFEST, VERSION, Adapter, model_id, read_adapter, save_adapter
+from askrank.values.errors import InputError, MediaError, ModelError, StoreError
+from askrank.values.outputs import OutputKind, check_output
+from askrank.values.paths import expand_path
 from askrank.values.settings import Settings, home
 
 Stages: TypeAlias = Callable[[str], AbstractContextManager[Progress]]
@@ -61,6 +64,30 @@ def check_tunable(settings: Settings) -> None:
     import_extra("peft", "tune", "Tuning")
 
 
+def check_adapter_folder(folder: Path) -> Path:
+    """The expanded path, if an adapter can be saved there without replacing any other kind of file."""
+    check_output(folder / FACTORS, OutputKind("adapter", _holds_factors))
+    check_output(folder / MANIFEST, OutputKind("adapter", _is_manifest))
+    return expand_path(folder)
+
+
+def _holds_factors(path: Path) -> bool:
+    try:
+        with safe_open(path, framework="numpy") as tensors:
+            names = tensors.keys()
+    except SafetensorError:
+        return False
+    return all(name.endswith((".up", ".down")) for name in names)
+
+
+def _is_manifest(path: Path) -> bool:
+    try:
+        read_adapter(path.parent)
+    except (InputError, ModelError):
+        return False
+    return True
+
+
 async def tune(
     cases: Cases,
     make: Callable[..., Reranker],
@@ -71,6 +98,7 @@ async def tune(
     """`make()` gives the reranker, and `make(adapter=folder)` the tuned one. The same call again resumes."""
     if not 0 < course.held_out < 1 or not 0 < course.rate < 1 or min(course.epochs, course.negatives) < 1:
         raise InputError("The rate and the held-out share must lie between 0 and 1, and the counts be 1 or more.")
+    folder = folder and check_adapter_folder(folder)
     reranker = make()
     check_tunable(reranker.settings)
     examples, held = split(cases, course.held_out, course.negatives)

@@ -25,13 +25,15 @@ from askrank.prompts.loader import Overrides, Prompts
 from askrank.tools.cache import Cache
 from askrank.tools.loop import run_sync
 from askrank.tools.protocols import Vectors
-from askrank.tools.registry import ROLES, Models
+from askrank.tools.registry import Models
 from askrank.tools.weights import WeightBook
-from askrank.trace.record import TraceFile
+from askrank.trace.record import TRACE, TraceFile
 from askrank.values.candidate import Candidate, FirstStage, Item, Media
 from askrank.values.errors import InputError, ModelError
 from askrank.values.events import Event, Failed, Finished, Started
+from askrank.values.outputs import check_output
 from askrank.values.ranking import Ranking
+from askrank.values.roles import ROLES
 from askrank.values.settings import Settings
 from askrank.values.state import Input, plain
 from askrank.values.steps import Step
@@ -58,7 +60,7 @@ class Reranker:
         weights = WeightBook(self.recipe.name, self.recipe.cautious)
         self.context = Context(self.settings, self.prompts, self.models, self.cache, weights)
         self.checked()
-        self._trace = TraceFile(Path(trace)) if trace else None
+        self._trace = TraceFile(check_output(trace, TRACE)) if trace else None
 
     def build_graph(self, **compile_options: Any) -> Graph:
         """The compiled graph, with these models bound. The options are LangGraph's, such as `checkpointer`."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, Self, TypeAlias
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 
 from askrank.values.errors import InputError, StoreError
+from askrank.values.paths import expand_path
 from askrank.values.text import read_text
 
 Overrides: TypeAlias = str | Path | Mapping[str, str | PromptTemplate | ChatPromptTemplate]
@@ -40,21 +42,24 @@ class Prompts:
 
     def export(self, folder: Path) -> list[Path]:
         """Write a file for each template, and return those written. A file that is there already is kept."""
-        new = {path: text for name, text in self.texts.items() if not (path := folder / f"{name}.txt").exists()}
+        folder, written = expand_path(folder), []
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            for path, text in new.items():
-                path.write_text(text + "\n", encoding="utf-8")
+            for name, text in self.texts.items():
+                path = folder / f"{name}.txt"
+                with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+                    file.write(text + "\n")
+                    written.append(path)
         except OSError as error:
             raise StoreError(f"Cannot write the prompts to {folder}: {error.strerror}.") from None
-        return list(new)
+        return written
 
 
 def read_overrides(overrides: Overrides) -> dict[str, str]:
     """Checked texts by name."""
     if isinstance(overrides, Mapping):
         return {name: _checked(name, _text(name, given), f"The prompt {name!r}") for name, given in overrides.items()}
-    folder = Path(overrides).expanduser()
+    folder = expand_path(overrides)
     paths = [path for path in sorted(folder.glob("*.[tT][xX][tT]")) if not path.name.startswith(".")]
     if not paths:
         raise InputError(f"There are no .txt prompts in {folder}. `askrank prompts export {folder}` writes them.")

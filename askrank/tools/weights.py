@@ -9,6 +9,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from askrank.values.errors import InputError, StoreError
+from askrank.values.outputs import OutputKind, check_output
 from askrank.values.saving import write_whole
 from askrank.values.settings import Settings, home
 from askrank.values.text import read_text
@@ -77,12 +78,26 @@ def read_weights(path: Path) -> dict[Setup, Weights]:
             raise StoreError(f"{path} was written by a newer askrank. Upgrade to use it.")
         return dict(TypeAdapter(list[tuple[Setup, Weights]]).validate_python([(f, f) for f in saved["fits"]]))
     except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
-        raise InputError(f"{path} does not hold weights. Remove it, and make it again with `askrank fit`.") from None
+        raise InputError(f"{path} does not hold weights. Move it away, or name one that `askrank fit` made.") from None
+
+
+def _holds_weights(path: Path) -> bool:
+    try:
+        read_weights(path)
+    except InputError:
+        return False
+    return True
+
+
+WEIGHTS = OutputKind("weights file", _holds_weights)
 
 
 def save_weights(path: Path, fits: dict[Setup, Weights]) -> None:
     """Add these to the file, in one step. What it holds for other setups stays."""
     with FileLock(home() / "weights.lock"):
-        fits = (read_weights(path) if path.exists() else {}) | fits
+        path = check_output(path, WEIGHTS)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and path.stat().st_size:
+            fits = read_weights(path) | fits
         saved = {"version": VERSION, "fits": [asdict(setup) | asdict(weights) for setup, weights in fits.items()]}
         write_whole(path, f"{json.dumps(saved, indent=1)}\n".encode())

@@ -7,21 +7,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from askrank.trace.private import write_private
 from askrank.trace.redact import HIDDEN, redactor
 from askrank.values.errors import StoreError
 from askrank.values.events import Event, Failed, Finished, Started
+from askrank.values.outputs import OutputKind, starts_with, write_output
+from askrank.values.paths import expand_path
 from askrank.values.ranking import Ranking
 from askrank.values.steps import Step
 
 VERSION = 1
 
 _MARK = '{"askrank_trace":'
+TRACE = OutputKind("trace", starts_with(_MARK), private=True)
 _EVENTS: dict[str, type[Event]] = {"started": Started, "step": Step, "finished": Finished, "failed": Failed}
 _RANKING_FIELDS = {field.name: field.type for field in fields(Ranking) if field.name not in ("steps", "candidates")}
 
@@ -64,7 +65,7 @@ class TraceFile:
     """Takes the events of any number of runs, from any thread. Its first write replaces an older trace."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = expand_path(path).absolute()
         self._begun = False
         self._lock = threading.Lock()
 
@@ -78,7 +79,7 @@ class TraceFile:
         # JSON's escapes, unlike UTF-8, can hold the lone surrogates of a file name that is not UTF-8.
         text = json.dumps(line, ensure_ascii=True, separators=(",", ":")) + "\n"
         with self._lock:
-            write_private(self.path, text, kind="trace", mark=_MARK, append=self._begun)
+            write_output(self.path, [text], TRACE, append=self._begun)
             self._begun = True
 
 
@@ -86,7 +87,7 @@ def read_trace(path: str | PathLike[str]) -> list[Run]:
     """The runs, in the order in which they began."""
     runs: dict[str, list[Event]] = {}
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with expand_path(path).open("rb") as file:
             if not file.peek().startswith(_MARK.encode()):
                 raise StoreError(f"{path} is no askrank trace. Make one with --trace FILE.")
             for number, line in enumerate(file, 1):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,10 +13,10 @@ from markupsafe import Markup
 
 from askrank.media.read import thumbnail
 from askrank.trace import wording
-from askrank.trace.private import write_private
 from askrank.trace.record import Run
 from askrank.trace.redact import redactor
 from askrank.values.errors import MediaError
+from askrank.values.outputs import OutputKind, starts_with, write_output
 from askrank.values.ranking import Evidence, Ranking, Region, Result
 from askrank.values.steps import Step
 
@@ -27,6 +26,7 @@ MOST_CARDS = 120
 """Results with pictures on a page, shared among its queries."""
 
 _MARK = "<!doctype html><!-- askrank report -->"
+REPORT = OutputKind("report", starts_with(_MARK), private=True)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def write_report(
     shown = _worth_showing(queries)
     most = min(24, MOST_CARDS // max(len(shown), 1))
     page = _MARK + _render("page.html", queries=queries, shown=shown, summary=summary, most=most)
-    write_private(Path(path).expanduser(), page, kind="report", mark=_MARK)
+    write_output(path, [page], REPORT)
 
 
 def notebook_view(ranking: Ranking) -> str:

@@ -11,7 +11,8 @@ def write_whole(path: Path, content: bytes) -> None:
     """A kill or a full disk leaves the file as it was."""
     draft = path.with_name(f".{path.name}.new")
     try:
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)  # If it is a link, writing to it would change another file.
+        with draft.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

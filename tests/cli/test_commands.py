@@ -5,52 +5,14 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from askrank.cli import app
-from askrank.tools.registry import BACKENDS
 from askrank.trace.record import read_trace
 from askrank.values.errors import InputError
-from tests.fakes import COLOURS, swatches
-
-FAKES = ["--model", "fake:colours", "--encoder", "fake:encoder"]
-ROOT = Path(__file__).parents[2]
-WITH_FAKES = "from tests.fakes import register; register(); from askrank.cli import main; main()"
-
-
-@pytest.fixture
-def folder(tmp_path):
-    swatches(tmp_path / "media")
-    return tmp_path / "media"
-
-
-@pytest.fixture
-def labelled(tmp_path):
-    lines = [{"query": f"{word} {colour}", "relevant": [f"{colour}.png"]} for colour in COLOURS for word in "abcd"]
-    (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    return tmp_path / "queries.jsonl"
-
-
-@pytest.fixture
-def run(monkeypatch):
-    monkeypatch.setitem(BACKENDS["model"], "fake", "tests.fakes:NamedModel")
-    monkeypatch.setitem(BACKENDS["encoder"], "fake", "tests.fakes:NamedEncoder")
-
-    def invoke(*words, fakes=True, input=None):
-        result = CliRunner().invoke(app, [*map(str, words), *FAKES * fakes], input=input, catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return result.stdout
-
-    return invoke
-
-
-def process(*words, **environment):
-    command = [sys.executable, "-c", WITH_FAKES, *map(str, words), *FAKES]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=ROOT, env=os.environ | environment, text=True, **pipes)
+from tests.cli.running import FAKES, process
 
 
 def test_search_prints_one_object_a_query_and_names_what_it_skipped(run, folder, tmp_path):
@@ -173,3 +135,35 @@ def test_a_killed_eval_goes_on_to_the_same_result(folder, labelled, tmp_path):
 def test_help_and_import_load_nothing_heavy():
     code = "import sys, askrank, askrank.cli; print({'torch', 'numpy', 'langgraph', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_settings_file_in_the_working_folder_is_named_once(run, folder, labelled, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "askrank.toml").write_text("explain = 3")
+    result = CliRunner().invoke(app, ["eval", str(labelled), str(folder), "--json", "--against", "k=2", *FAKES])
+    assert result.stderr == f"Using explain from {tmp_path / 'askrank.toml'}.\n"
+    assert json.loads(result.stdout)["queries"] == 28
+
+
+def test_a_tilde_that_names_no_user(run, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="prompts in ~nouser"):
+        run("search", folder, "red", "--prompts", "~nouser")
+    run("search", folder, "red", "--trace", "~nouser.jsonl", "--report", "~nouser.html")
+    assert "red.png" in run("trace", "~nouser.jsonl", fakes=False)
+    assert (tmp_path / "~nouser.html").exists()
+
+
+def test_a_name_that_the_outputs_encoding_lacks(folder):
+    (folder / "red.png").rename(folder / "\u732b.png")
+    command = process("search", folder, "red", PYTHONIOENCODING="cp1252")
+    printed = command.stdout.buffer.read()
+    command.communicate()
+    assert (command.returncode, rb"\u732b.png" in printed) == (0, True)
+
+
+@pytest.mark.parametrize("bad", ["???", "x" * 9000], ids=["empty", "long"])
+def test_a_bad_line_of_queries_is_named(run, folder, tmp_path, bad):
+    (tmp_path / "queries.txt").write_text(f"red\n\n{bad}\n")
+    with pytest.raises(InputError, match=r"queries\.txt, line 3: The query"):
+        run("search", folder, "--queries", tmp_path / "queries.txt")

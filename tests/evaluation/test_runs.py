@@ -85,5 +85,6 @@ def test_any_names_come_back_from_a_run_in_order(tmp_path):
 
 
 def test_a_run_that_cannot_be_written_is_explained(tmp_path):
-    with pytest.raises(StoreError, match="Cannot write the run"):
-        write_run(tmp_path / "nowhere" / "run", {})
+    (tmp_path / "file").touch()
+    with pytest.raises(StoreError, match=r"Cannot write the run .* is not a folder"):
+        write_run(tmp_path / "file" / "run", {})
