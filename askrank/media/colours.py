@@ -6,8 +6,10 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image, ImageCms, ImageStat
 
+from askrank.media.hdr import ColourTags, tone_map
 
-def to_rgb(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+
+def to_rgb(picture: Image.Image, size: tuple[int, int], tags: ColourTags | None = None) -> Image.Image:
     """A new picture of `size`, with no metadata. It is reduced first, as the colour work costs by the pixel."""
     profile = picture.info.get("icc_profile")
     if picture.mode.startswith(("I", "F")):
@@ -18,7 +20,10 @@ def to_rgb(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
         picture = picture.convert("L" if picture.mode == "1" else "RGB")
     picture = picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
     alpha = picture.getchannel("A") if picture.mode in ("LA", "RGBA") else None
-    picture = _srgb(picture.convert(picture.mode.removesuffix("A")), profile)
+    if tags and tags.is_hdr:
+        picture = tone_map(picture.convert("RGB"), tags)
+    else:
+        picture = _srgb(picture.convert(picture.mode.removesuffix("A")), profile)
     if alpha:
         picture = _flattened(picture, alpha)
     picture.info = {}

@@ -1,5 +1,6 @@
 """Which files count as pictures and videos. Each of them is either searched, or skipped with a reason."""
 
+import codecs
 import os
 
 _PICTURES = """
@@ -15,7 +16,7 @@ _VIDEOS = """
     h264 h265 264 265 hevc
 """
 
-UNSUPPORTED = {
+_UNSUPPORTED = {
     "SVG": "svg svgz",
     "EPS": "eps",
     "Windows metafile": "wmf emf",
@@ -36,14 +37,17 @@ UNSUPPORTED = {
     "Canon raw video": "crm",
     "ARRIRAW": "ari",
 }
-"""Formats that are not read, with their extensions. Such files are listed so that they can be named."""
 
+UNSUPPORTED = {extension: name for name, extensions in _UNSUPPORTED.items() for extension in extensions.split()}
+"""By extension, the formats that are not read. Such files are listed so that they can be named."""
+PICTURE_SEQUENCES = frozenset({"mjpeg", "mjpg", "mj2"})
+"""Videos that begin just as a picture does."""
 CAMERA_RAW = frozenset(_CAMERA_RAW.split())
-EXTENSIONS = frozenset(" ".join([_PICTURES, _CAMERA_RAW, _VIDEOS, *UNSUPPORTED.values()]).split())
+EXTENSIONS = frozenset(" ".join([_PICTURES, _CAMERA_RAW, _VIDEOS, *UNSUPPORTED]).split())
 """In lower case, with no dot."""
 
-# TypeScript, go.mod, ENVI headers, Oracle settings, Sphinx pages and the like share these.
-_ALSO_TEXT = frozenset({"ts", "mts", "mod", "hdr", "ora", "raw", "mos", "nut", "cin", "pfm", "rm", "cur", "ori"})
+ALSO_TEXT = frozenset({"ts", "mts", "mod", "hdr", "ora", "raw", "mos", "nut", "cin", "ori"})
+"""TypeScript, go.mod, ENVI headers, Oracle settings and other text files share these."""
 
 
 def extension_of(path: str) -> str:
@@ -57,11 +61,13 @@ def is_media_file(path: str) -> bool:
     The extension decides, unless text files use it too: `main.ts` and `go.mod` are not recordings.
     """
     extension = extension_of(path)
-    if extension not in _ALSO_TEXT:
+    if extension not in ALSO_TEXT:
         return extension in EXTENSIONS
     try:
         with open(path, "rb") as file:
-            # Git tells binary files from text in the same way.
-            return b"\0" in file.read(8000)
-    except OSError:
-        return True  # Reading it will name the cause.
+            head = file.read(8000)
+        text = codecs.getincrementaldecoder("utf-8")().decode(head)
+    except (OSError, UnicodeDecodeError):
+        return True
+    # An empty file may be a recording that failed.
+    return not text or "\0" in text

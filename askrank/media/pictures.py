@@ -2,27 +2,31 @@
 
 import io
 import math
-import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import BinaryIO, TypeAlias
+from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO, TypeVar
 
 import pillow_heif
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from askrank.media import pixels
+from askrank.media import camera_raw, heif, jpeg_xl, pixels, png, repairs
 from askrank.media.colours import to_rgb
 from askrank.media.failures import explained
+from askrank.media.hdr import ColourTags
+from askrank.media.pillow_limits import lift_avif_limit, own_limit
+from askrank.media.sizes import Fit, Size
 from askrank.values.errors import MediaError
 
-Size: TypeAlias = tuple[int, int]
-Fit: TypeAlias = Callable[[Size], Size]
-"""From a picture's own size to the size that is wanted."""
+Out = TypeVar("Out")
 
 # Named one by one: some of Pillow's other readers start a program, or take any bytes for a picture.
-_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "TIFF", "BMP", "JPEG2000", "PPM")
-_DAMAGED = "the picture is damaged or cut off"
+_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "TIFF", "BMP", "JPEG2000", "PPM", "PSD", "ICNS", "DDS", "QOI")
+# These have no signature, or one that other files share, so their extension must vouch for them.
+_FORMATS_BY_EXTENSION = {"tga": "TGA", "ico": "ICO", "cur": "CUR", "pcx": "PCX", "sgi": "SGI", "dib": "DIB"}
+_DAMAGED = "the picture is damaged, cut off, or of a kind that cannot be decoded"
 _THINNEST, _MOST_ASPECT = 32, 20
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -36,56 +40,61 @@ _TURNS = {
 _loading = threading.Lock()
 
 
-def longer_side(side: int) -> Fit:
-    return lambda size: _scaled(size, side / max(size))
+@dataclass(frozen=True)
+class Picture:
+    """A picture file of which only the header has been read."""
 
-
-def shorter_side(side: int) -> Fit:
-    return lambda size: _scaled(size, side / min(size))
+    size: Size
+    """As stored, which may be on its side."""
+    read: Callable[[Fit], Image.Image]
 
 
 def recognises(prefix: bytes) -> bool:
     """Whether a file that begins with these bytes claims to be a picture."""
-    return bool(_readers(prefix))
+    Image.init()
+    signatures = [Image.OPEN[name][1] for name in _FORMATS if name in Image.OPEN]
+    if any(accepts and accepts(prefix) is True for accepts in signatures):
+        return True
+    return pillow_heif.is_supported(prefix) or prefix.startswith(jpeg_xl.SIGNATURES)
 
 
-def identify(file: BinaryIO) -> ImageFile.ImageFile | None:
+def identify(file: BinaryIO, extension: str) -> Picture | None:
     """Read a picture's header alone. None for anything else, an animated GIF included."""
     prefix = file.read(32)
     if not prefix:
         raise MediaError("the file is empty")
-    readers = _readers(prefix)
-    with explained(_DAMAGED), pixels.own_limit():
-        # Not Image.open, which reads HEIF only once that is registered for the whole process.
-        for reader in readers:
-            file.seek(0)
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):
-                picture = reader(file, "")
-                _check(picture.size)
-                pixels.lift_avif_limit(picture)
-                return None if picture.format == "GIF" and getattr(picture, "is_animated", False) else picture
-    if readers:
-        raise MediaError(_DAMAGED)
-    return None
-
-
-def decode(picture: ImageFile.ImageFile, fit: Fit) -> Image.Image:
-    """The first page, decoded at reduced size where the format can do that."""
-    with explained(_DAMAGED), pixels.own_limit():
-        size = fit(picture.size)
-        picture.draft(None, size)
-        return _upright(picture, size)
-
-
-def to_bytes(picture: Image.Image) -> bytes:
-    """A caller's own picture as a lossless file."""
+    with explained(_DAMAGED), own_limit():
+        if size := camera_raw.read_size(file, extension):
+            picture = Picture(size, partial(_read_camera_raw, file, size))
+        elif prefix.startswith(jpeg_xl.SIGNATURES):
+            size = jpeg_xl.read_header(file).size
+            picture = Picture(size, partial(_read_jpeg_xl, file, size))
+        elif recognises(prefix) or extension in _FORMATS_BY_EXTENSION:
+            size = _with_repair(file, partial(_still_size, extension=extension))
+            if size is None:
+                return None
+            picture = Picture(size, partial(_read_with_pillow, file, extension))
+        else:
+            return None
     _check(picture.size)
+    return picture
+
+
+def decode(picture: Picture, fit: Fit) -> Image.Image:
+    """The first page, decoded at reduced size where the format can do that."""
+    with explained(_DAMAGED), own_limit():
+        return picture.read(fit)
+
+
+def to_bytes(image: Image.Image) -> bytes:
+    """A caller's own picture as a lossless file."""
+    _check(image.size)
     file = io.BytesIO()
-    with explained(_DAMAGED), pixels.own_limit():
+    with explained(_DAMAGED), own_limit(), pixels.BUDGET.reserve(image.size):
         # Concurrent queries may share a picture that is not loaded yet, and so one position in its file.
         with _loading:
-            picture.load()
-        _upright(picture, picture.size).save(file, "PPM")
+            image.load()
+        _turned(to_rgb(image, image.size), _exif_orientation(image)).save(file, "PPM")
     return file.getvalue()
 
 
@@ -99,30 +108,92 @@ def padded(picture: Image.Image, least: int | None = None) -> Image.Image:
     return ground
 
 
-def _upright(picture: Image.Image, size: Size) -> Image.Image:
-    picture.load()
-    turn = None
+def _open(file: BinaryIO, extension: str) -> Image.Image:
+    file.seek(0)
+    prefix = file.read(32)
+    if prefix[4:8] == b"ftyp":
+        heif.check_avif_size(file)
+    vouched_for = [_FORMATS_BY_EXTENSION[extension]] if extension in _FORMATS_BY_EXTENSION else []
+    try:
+        return Image.open(file, formats=[*_FORMATS, *vouched_for])
+    except UnidentifiedImageError:
+        if not pillow_heif.is_supported(prefix):
+            raise MediaError(_DAMAGED) from None
+    # `Image.open` reads HEIC only once that is registered for the whole process.
+    file.seek(0)
+    image: Image.Image = pillow_heif.HeifImageFile(file)
+    return image
+
+
+def _with_repair(file: BinaryIO, read: Callable[[BinaryIO], Out]) -> Out:
+    """Read the file as it is, or failing that, a repaired copy."""
+    try:
+        return read(file)
+    except (OSError, ValueError, SyntaxError, MediaError):
+        copy = repairs.repaired(file)
+        if copy is None:
+            raise
+    return read(copy)
+
+
+def _still_size(file: BinaryIO, extension: str) -> Size | None:
+    image = _open(file, extension)
+    is_animation = image.format == "GIF" and getattr(image, "is_animated", False)
+    return None if is_animation else image.size
+
+
+def _read_with_pillow(original: BinaryIO, extension: str, fit: Fit) -> Image.Image:
+    def read(file: BinaryIO) -> Image.Image:
+        image = _open(file, extension)
+        size = fit(image.size)
+        lift_avif_limit(image)
+        image.draft(None, size)
+        with pixels.BUDGET.reserve(image.size):
+            image.load()
+            if file is not original and repairs.ends_in_filler(image):
+                raise MediaError("the picture is cut off")
+            orientation = heif.pending_orientation(image, file) if image.format == "HEIF" else _exif_orientation(image)
+            reduced = to_rgb(image, size, _colour_tags(image, file))
+            del image  # Its memory must be free before the next picture is let in.
+        return _turned(reduced, orientation)
+
+    return _with_repair(original, read)
+
+
+def _read_camera_raw(file: BinaryIO, sensor_size: Size, fit: Fit) -> Image.Image:
+    with pixels.BUDGET.reserve(sensor_size):
+        return _reduced(camera_raw.open_image(file, fit(sensor_size)), fit)
+
+
+def _read_jpeg_xl(file: BinaryIO, stored_size: Size, fit: Fit) -> Image.Image:
+    with pixels.BUDGET.reserve(stored_size):
+        return _reduced(jpeg_xl.open_image(file), fit)
+
+
+def _reduced(image: Image.Image, fit: Fit) -> Image.Image:
+    size = fit(image.size)
+    image.draft(None, size)
+    return _turned(to_rgb(image, size), _exif_orientation(image))
+
+
+def _colour_tags(image: Image.Image, file: BinaryIO) -> ColourTags:
+    if image.format in ("HEIF", "AVIF"):
+        return heif.colour_tags(image, file)
+    return png.colour_tags(file) if image.format == "PNG" else ColourTags()
+
+
+def _exif_orientation(image: Image.Image) -> int:
     # Damaged metadata is no reason to lose the picture.
     with suppress(Exception):
-        turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    result = to_rgb(picture, size)
-    return result if turn is None else result.transpose(turn)
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
 
 
-def _readers(prefix: bytes) -> list[Callable[[BinaryIO, str], ImageFile.ImageFile]]:
-    Image.init()
-    known = [Image.OPEN[name] for name in _FORMATS if name in Image.OPEN]
-    readers: list[Callable[[BinaryIO, str], ImageFile.ImageFile]]
-    readers = [reader for reader, accepts in known if accepts and accepts(prefix) is True]
-    return [*readers, pillow_heif.HeifImageFile] if pillow_heif.is_supported(prefix) else readers
+def _turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
 def _check(size: Size) -> None:
     if not min(size):
         raise MediaError("the picture has no pixels")
     pixels.check(size)
-
-
-def _scaled(size: Size, scale: float) -> Size:
-    scale = min(scale, 1)
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))

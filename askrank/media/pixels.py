@@ -1,52 +1,54 @@
-"""askrank's limit on a picture's size, in place of Pillow's, for askrank's own reading only."""
+"""Limits on pixels: in one picture, and in all that are being decoded at once."""
 
+import ctypes
 import math
+import platform
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from types import SimpleNamespace
-from typing import Any
-
-from PIL import AvifImagePlugin, Image
 
 from askrank.values import limits
 from askrank.values.errors import MediaError
 
-_MOST_IN_AVIF = 16384**2
-"""libavif opens no larger picture."""
-_reading = ContextVar("reading", default=False)
-_pillows_check = Image._decompression_bomb_check
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_WORTH_TRIMMING = 16_000_000
 
 
 def check(size: tuple[int, int]) -> None:
+    """Refuse a picture that is over the limit."""
     if math.prod(size) > limits.MAX_PIXELS:
         raise MediaError(
             f"{size[0]} x {size[1]} pixels is over the limit of {limits.MAX_PIXELS // 10**6} megapixels: reduce it"
         )
 
 
-@contextmanager
-def own_limit() -> Iterator[None]:
-    """Pillow's refuses a phone's 200 megapixels. Raising it would do so for the host application's threads too."""
-    token = _reading.set(True)
-    try:
-        yield
-    finally:
-        _reading.reset(token)
+class PixelBudget:
+    """Makes threads wait, so that no more than `total` pixels are decoded at once. A larger picture goes alone."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._free = total
+        self._queue = threading.Lock()
+        self._freed = threading.Condition()
+
+    @contextmanager
+    def reserve(self, size: tuple[int, int]) -> Iterator[None]:
+        """Hold room for a picture of this size."""
+        needed = min(math.prod(size), self._total)
+        # Only the head of the queue waits for room, so that small pictures cannot keep a large one out for good.
+        with self._queue, self._freed:
+            self._freed.wait_for(lambda: self._free >= needed)
+            self._free -= needed
+        try:
+            yield
+        finally:
+            if _GLIBC and needed > _WORTH_TRIMMING:
+                # glibc keeps freed memory for the thread that used it, so each thread would go on holding a picture.
+                _GLIBC.malloc_trim(0)
+            with self._freed:
+                self._free += needed
+                self._freed.notify()
 
 
-def lift_avif_limit(picture: Image.Image) -> None:
-    """From Pillow 13 on, this reader hands its decoder a limit too: 45 megapixels, which many cameras exceed."""
-    if isinstance(picture, AvifImagePlugin.AvifImageFile):
-        get = picture._decoder.get_frame
-        picture._decoder = SimpleNamespace(get_frame=lambda frame, *limit: get(frame, *[_MOST_IN_AVIF] * len(limit)))
-
-
-def _either_check(size: tuple[int, int], **options: Any) -> None:
-    if _reading.get():
-        check(size)
-    else:
-        _pillows_check(size, **options)
-
-
-Image._decompression_bomb_check = _either_check
+BUDGET = PixelBudget(limits.MAX_PIXELS_AT_ONCE)
+"""Shared by every read in the process."""

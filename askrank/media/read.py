@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from PIL.Image import Image
-from PIL.ImageFile import ImageFile
 
-from askrank.media import pictures, scenes
+from askrank.media import formats, long_pictures, pictures, scenes
+from askrank.media.pictures import Picture
 from askrank.media.samples import Sample, sample
+from askrank.media.sizes import longer_side, shorter_side
 from askrank.media.sources import open_source
 from askrank.media.video import Video, open_video
 from askrank.values.errors import MediaError
@@ -28,6 +29,7 @@ class Span:
     start: float | None
     end: float | None
     times: tuple[float, ...]
+    """Where each frame lies. A picture has none, unless it is long: then they are fractions of its length."""
     frames: list[Image]
 
 
@@ -44,10 +46,10 @@ def read_spans(
 
     A picture, a clip of up to about `longest` seconds, and a range that is asked for are each one span.
     """
-    fit = pictures.shorter_side(side)
+    fit = shorter_side(side)
     with _open(source) as media:
         if not isinstance(media, Video):
-            yield Span(None, None, (), [pictures.decode(media, fit)])
+            yield _picture_span(pictures.decode(media, fit), side)
             return
         first, last = _range(media, start, end)
         if start is not None or end is not None or last <= longest * _SLACK:
@@ -61,13 +63,25 @@ def read_spans(
 
 def read_frames(source: str, times: Sequence[float], side: int) -> list[Image]:
     """One frame for each time, whose longer side is at most `side`. No times: the picture, or the middle frame."""
-    fit = pictures.longer_side(side)
+    fit = longer_side(side)
     with _open(source) as media:
         if isinstance(media, Video):
             found = media.frames_at(times or [media.end() / 2], fit)
         else:
             found = [pictures.decode(media, fit)] * max(len(times), 1)
     return [pictures.padded(frame) for frame in found]
+
+
+def read_folded(source: str, side: int) -> list[Image]:
+    """Like `read_frames` with no times, but a long picture is folded into a square, to keep its detail."""
+    with _open(source) as media:
+        if isinstance(media, Video):
+            [picture] = media.frames_at([media.end() / 2], longer_side(side))
+        elif long_pictures.is_long(media.size, side):
+            picture = long_pictures.fold(pictures.decode(media, long_pictures.fit_for_folding(side)), side)
+        else:
+            picture = pictures.decode(media, longer_side(side))
+    return [pictures.padded(picture)]
 
 
 def key_times(
@@ -79,7 +93,7 @@ def key_times(
             return ()
         first, last = _range(media, start, end)
         if fps is None:
-            samples = list(sample(media, first, last, math.inf, pictures.shorter_side(96)))
+            samples = list(sample(media, first, last, math.inf, shorter_side(96)))
             return _span(first, last, samples, frames).times
     count = min(max(round((last - first) * fps), 1), MAX_FRAMES)
     return tuple(round(first + (index + 0.5) * (last - first) / count, 6) for index in range(count))
@@ -93,10 +107,16 @@ def thumbnail(source: str, time: float | None, side: int = 256) -> bytes:
 
 
 @contextmanager
-def _open(source: str) -> Iterator[ImageFile | Video]:
+def _open(source: str) -> Iterator[Picture | Video]:
+    extension = formats.extension_of(source)
     with open_source(source) as file:
-        if picture := pictures.identify(file):
+        picture = None if extension in formats.PICTURE_SEQUENCES else pictures.identify(file, extension)
+        if picture:
             yield picture
+        elif extension in formats.UNSUPPORTED:
+            raise MediaError(f"{formats.UNSUPPORTED[extension]} files are not read: export it as PNG, JPEG or MP4")
+        elif extension in formats.CAMERA_RAW:
+            raise MediaError("a raw file that is damaged, or from a camera that LibRaw does not know")
         else:
             with open_video(file) as video:
                 yield video
@@ -110,6 +130,13 @@ def _range(video: Video, start: float | None, end: float | None) -> tuple[float,
     if last < first:
         raise MediaError(f"the span starts at {first:g} seconds, but the video ends at {last:g}")
     return float(first), float(last)
+
+
+def _picture_span(picture: Image, side: int) -> Span:
+    if not long_pictures.is_long(picture.size, side):
+        return Span(None, None, (), [picture])
+    centres, tiles = zip(*long_pictures.tiles(picture, side), strict=True)
+    return Span(None, None, (0.5, *centres), [picture, *tiles])
 
 
 def _span(start: float, end: float, samples: list[Sample], frames: int) -> Span:

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, pairwise, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from askrank.media.pictures import Fit
+from askrank.media.sizes import Fit
 from askrank.media.video import Video
 
 _PER_SPAN = 90
-_LONGEST_HOLD = 3600
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,8 @@ class Sample:
     picture: Image.Image
     signature: NDArray[np.float32]
     """The picture in 24 x 24 cells, each channel from 0 to 1."""
+    weight: float = 1.0
+    """How many samples it stands for."""
 
 
 def sample(video: Video, start: float, end: float, longest: float, fit: Fit) -> Iterator[Sample]:
@@ -38,14 +39,13 @@ def sample(video: Video, start: float, end: float, longest: float, fit: Fit) -> 
         held = until - max(time, start) > blind + 2 * step
         if frame is None or time <= last or not (held or time >= max(start, last + 0.9 * step)):
             continue
-        taken = _taken(max(time, start), video.picture(frame, fit))
-        for repeat in range(math.floor(min(until - taken.time, _LONGEST_HOLD) / step) if held and step else 1):
-            last = round(taken.time + repeat * step, 6)
-            yield replace(taken, time=last)
+        last = max(time, start)
+        weight = (until - last) / step if held and step else 1.0
+        yield _taken(last, video.picture(frame, fit), weight)
     if last < 0:
         yield _taken(start, video.frames_at([start], fit)[0])
 
 
-def _taken(time: float, picture: Image.Image) -> Sample:
+def _taken(time: float, picture: Image.Image, weight: float = 1.0) -> Sample:
     cells = np.asarray(picture.resize((24, 24), Image.Resampling.BOX))
-    return Sample(time, picture, (cells / 255).astype(np.float32))
+    return Sample(time, picture, (cells / 255).astype(np.float32), weight)

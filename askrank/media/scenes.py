@@ -18,7 +18,10 @@ _BLACK = 0.06
 
 
 def split(samples: Iterable[Sample], end: float, longest: float) -> Iterator[tuple[float, float, list[Sample]]]:
-    """Each span's start, end and samples. Little more than one span is held at a time."""
+    """Each span's start, end and samples. Little more than one span is held at a time.
+
+    A span outlasts `longest` only by as long as its last frame stays on screen.
+    """
     shortest = min(_SHORTEST, longest / 4)
     stream = iter(samples)
     held: list[Sample] = []
@@ -30,9 +33,9 @@ def split(samples: Iterable[Sample], end: float, longest: float) -> Iterator[tup
                 break
         cut = _first_cut(held, start, end, shortest, longest)
         stop = held[cut].time if cut < len(held) else end
-        # Only a stretch with no frames at all can make the span too long.
+        # The picture may begin long after the sound.
         start = start if held[0].time < start + longest else held[0].time
-        yield start, min(stop, start + longest), held[:cut]
+        yield start, stop, held[:cut]
         start, held = stop, held[cut:]
         if not held:
             return
@@ -43,11 +46,13 @@ def key_frames(samples: Sequence[Sample], most: int) -> list[Sample]:
     samples = [sample for sample in samples if sample.signature.max() > _BLACK] or samples
     cells = np.stack([sample.signature.ravel() for sample in samples])
     apart = _distances(cells)
+    weights = np.array([sample.weight for sample in samples])
     nearest = np.full(len(samples), np.inf)
     distinct = np.ones(len(samples), dtype=bool)
     chosen: list[int] = []
     while len(chosen) < most and distinct.any():
-        best = int(np.where(distinct, np.minimum(apart, nearest).sum(axis=1), np.inf).argmin())
+        remaining = (np.minimum(apart, nearest) * weights).sum(axis=1)
+        best = int(np.where(distinct, remaining, np.inf).argmin())
         chosen.append(best)
         nearest = np.minimum(nearest, apart[best])
         # By the cell that differs most, so that a new line on a slide counts as a change.

@@ -15,21 +15,27 @@ from PIL import Image
 
 from askrank.media.colours import to_rgb
 from askrank.media.failures import explained
-from askrank.media.pictures import Fit
+from askrank.media.hdr import ColourTags
+from askrank.media.sizes import Fit
+from askrank.media.streams import choose_film, video_streams
+from askrank.media.timeline import Packet, Timeline, timeline_of
 from askrank.values.errors import MediaError
 
-Packet: TypeAlias = "av.Packet[av.VideoStream]"
 Timed: TypeAlias = tuple[float, av.VideoFrame]
 
 NO_FRAMES = "the video has no frame that can be decoded"
 
 # Playlists and concat lists name other files and addresses, so only self-contained formats are opened.
-_SELF_CONTAINED = {"format_whitelist": "mov,matroska,avi,gif,mpegts,mpeg,asf,flv,ogg", "protocol_whitelist": "none"}
+_CONTAINERS = "mov,matroska,avi,gif,mpegts,mpeg,asf,flv,ogg,mxf,gxf,dv,rm,wtv,nut,ivf,yuv4mpegpipe"
+_BARE_STREAMS = "h264,hevc,mpegvideo,m4v,mjpeg,jpeg_pipe"
+_SELF_CONTAINED = {"format_whitelist": f"{_CONTAINERS},{_BARE_STREAMS}", "protocol_whitelist": "none"}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 # FFmpeg's scaler refuses these colour matrices: "reserved" is read as unspecified, and one BT.2020 as the other.
 _NEAREST_MATRIX = {3: 2, 10: 9}
 _FULL_HD = 1920 * 1080 * 30
 _EPSILON = 1e-4
+_RUN_UP = 65536
+"""Bytes to read ahead of a key frame. The parser gives a wrong position to the first frame that it meets."""
 
 
 @contextmanager
@@ -49,15 +55,25 @@ class Video:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._scaler = VideoReformatter()
+        self._stream_index: int | None = None
+        self._options = dict(_SELF_CONTAINED)
         self._open()
+        if self._container.format.name == "mpegts":
+            # Joined recordings may number their streams differently. Other formats warn of this option.
+            self._options["merge_pmt_versions"] = "1"
+            self.close()
+            self._open()
         codec = self._stream.codec_context
         self._origin = (self._container.start_time or 0) / av.time_base
         self._tick = float(self._stream.time_base or 0)
         self._aspect = float(self._stream.sample_aspect_ratio or 1)
         # Each frame of a GIF is drawn over the last, whatever its packets claim.
         self._has_keys = codec.name != "gif"
-        # AVI has no presentation times, and FFmpeg cannot work them out for this codec.
-        self._unstamped = self._container.format.name == "avi" and codec.name == "h264"
+        # AVI and bare streams have no presentation times, and FFmpeg cannot work them out for these codecs.
+        container = self._container.format
+        self._unstamped = container.name in ("avi", "h264", "hevc") and codec.name in ("h264", "hevc")
+        needs_mending = container.flags & av.format.Flags.ts_discont.value or container.name in _BARE_STREAMS.split(",")
+        self._timeline = timeline_of(file) if needs_mending else None
         rate = min(float(self._stream.guessed_rate or 30), 60)
         self.load = codec.width * codec.height * rate / _FULL_HD if self._has_keys else 0.0
         """A guess at what decoding costs, where 1 is 1080p at 30 frames a second."""
@@ -109,26 +125,29 @@ class Video:
         with explained("its colours cannot be converted to RGB: encode it again as BT.709", av.FFmpegError):
             scaled = self._scaler.reformat(frame, *size, "rgba" if clear else "rgb24", interpolation="AREA", threads=1)
         picture = Image.fromarray(scaled.to_ndarray())
-        picture = to_rgb(picture, size) if clear else picture
+        tags = ColourTags(frame.color_primaries, frame.color_trc)
+        picture = to_rgb(picture, size, tags) if clear or tags.is_hdr else picture
         picture = picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if _mirrored(frame) else picture
         return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
     def _open(self) -> None:
         self._file.seek(0)
-        self._container = av.open(self._file, "r", container_options=dict(_SELF_CONTAINED))
-        cover = av.stream.Disposition.attached_pic
-        streams = [s for s in self._container.streams.video if s.codec_context and not s.disposition & cover]
+        self._container = av.open(self._file, "r", container_options=dict(self._options))
+        streams = video_streams(self._container)
         if not streams:
             self.close()
             raise MediaError("it has no video stream that can be decoded")
-        self._stream = max(streams, key=lambda stream: stream.codec_context.width * stream.codec_context.height)
+        self._fresh = True
+        if self._stream_index is None:
+            self._stream_index = choose_film(self._container, streams).index
+            self._fresh = len(streams) == 1  # Choosing among several reads packets.
+        self._stream = next(stream for stream in streams if stream.index == self._stream_index)
         self._decoder = self._stream.codec_context
         # FFmpeg's own decoders drop WebM's transparency.
         if "alpha_mode" in map(str.lower, self._stream.metadata) and self._decoder.name in _ALPHA_DECODERS:
             self._decoder = av.CodecContext.create(_ALPHA_DECODERS[self._decoder.name], "r")  # type: ignore[assignment]
         self._decoder.thread_type = "AUTO"
         self._decoder.thread_count = min(os.cpu_count() or 1, 8)
-        self._fresh = True
 
     def _time(self, timed: "Packet | av.VideoFrame") -> float:
         stamp = timed.dts if timed.pts is None else timed.pts
@@ -138,23 +157,55 @@ class Video:
         return math.floor((min(time, 1e8) + self._origin + _EPSILON) / self._tick)
 
     def _worth_seeking(self, now: float, time: float) -> bool:
+        if self._timeline:
+            return time - now > 10
         index = self._stream.index_entries
         found = index.search_timestamp(self._stamp(time))
         return self._has_keys and (time - now > 10 or (found >= 0 and index[found].timestamp > self._stamp(now)))
 
     def _packets(self, start: float) -> Iterator[Packet]:
-        """From a key frame at or before `start`. Some formats seek past it, so that is checked."""
+        """From a key frame at or before `start`."""
+        if self._timeline:
+            return self._packets_by_position(self._timeline, start)
+        # Some formats seek past the time, so that is checked.
         for back in (0, 2, 15) if self._has_keys else ():
             if start - back <= 0:
                 break
             with suppress(av.FFmpegError):
-                self._fresh = False
-                self._container.seek(self._stamp(start - back), stream=self._stream)
-                self._decoder.flush_buffers()
-                packets = self._demux()
+                packets = self._seek(self._stamp(start - back))
                 key = next((packet for packet in packets if packet.is_keyframe), None)
                 if key is not None and self._time(key) <= start + _EPSILON:
                     return chain([key], packets)
+        return self._rewind()
+
+    def _packets_by_position(self, timeline: Timeline, start: float) -> Iterator[Packet]:
+        """Only the packets before a frame tell what time it is, so the timeline is first read as far as `start`."""
+        if start <= 0:
+            return timeline.mend(self._rewind(), self._tick)
+        stamp = self._stamp(start)
+        for packet in self._resume(timeline, stamp):
+            if self._time(packet) > start + _EPSILON:
+                break
+        return self._resume(timeline, stamp)
+
+    def _resume(self, timeline: Timeline, stamp: int) -> Iterator[Packet]:
+        """From the last key frame before `stamp` that the timeline knows."""
+        point = timeline.point_before(stamp)
+        if point:
+            with suppress(av.FFmpegError):
+                packets = self._seek(max(point.position - _RUN_UP, 0), by_bytes=True)
+                key = next((packet for packet in packets if (packet.pos or 0) >= point.position), None)
+                if key is not None and key.is_keyframe and key.pos == point.position:
+                    return timeline.mend(chain([key], packets), self._tick, point)
+        return timeline.mend(self._rewind(), self._tick)
+
+    def _seek(self, offset: int, *, by_bytes: bool = False) -> Iterator[Packet]:
+        self._fresh = False
+        self._container.seek(offset, stream=self._stream, unsupported_byte_offset=by_bytes)
+        self._decoder.flush_buffers()
+        return self._demux()
+
+    def _rewind(self) -> Iterator[Packet]:
         if not self._fresh:
             self.close()
             self._open()

@@ -10,7 +10,7 @@ import safetensors.numpy
 from askrank.media.read import read_spans
 from askrank.tools.cache import key_of
 from askrank.tools.protocols import Encoder, Vectors
-from askrank.tools.windows import unit
+from askrank.tools.windows import checked_vectors, unit
 from askrank.values.settings import Settings
 
 _TEMPERATURE = 5.0
@@ -19,12 +19,17 @@ _TEMPERATURE = 5.0
 
 @dataclass(frozen=True)
 class Embedded:
-    """A picture, or a span of a video, with one vector for each key frame."""
+    """A `Span`, with one vector for each of its frames: a video's key frames, or a long picture and its tiles."""
 
     start: float | None
     end: float | None
     times: tuple[float, ...]
     vectors: Vectors
+
+    @property
+    def is_picture(self) -> bool:
+        """A picture has no times. Its tiles, if any, lie at fractions of its length."""
+        return self.start is None and all(0 < position < 1 for position in self.times)
 
     @property
     def pooled(self) -> Vectors:
@@ -39,7 +44,8 @@ async def embed_media(
     spans = read_spans(source, side, frames=settings.index_frames, longest=settings.longest_span, start=start, end=end)
     embedded = []
     while span := await asyncio.to_thread(lambda: next(spans, None)):
-        embedded.append(Embedded(span.start, span.end, span.times, await encoder.embed_pictures(span.frames)))
+        vectors = checked_vectors(await encoder.embed_pictures(span.frames), (await encoder.card()).name)
+        embedded.append(Embedded(span.start, span.end, span.times, vectors))
     return embedded
 
 
@@ -62,8 +68,8 @@ def unpack_spans(packed: bytes) -> list[Embedded]:
 
 
 def score(span: Embedded, query: Vectors) -> float:
-    """The span's logit. The frames that are closest to the query count most."""
+    """The span's logit. A picture is as good as its best tile, and a video's closest frames count most."""
     frames = span.vectors @ query
-    if not span.times:
-        return float(frames[0])
+    if span.is_picture:
+        return float(frames.max())
     return float(unit(np.exp((frames - frames.max()) / _TEMPERATURE) @ span.vectors) @ query)

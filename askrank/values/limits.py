@@ -1,5 +1,10 @@
 """The stated limits. Input past one is refused before any work is done on it."""
 
 MAX_PIXELS = 500_000_000
+# libavif opens no larger picture.
+MAX_AVIF_PIXELS = 16384**2
+MAX_AVIF_SIDE = 32768
+MAX_PIXELS_AT_ONCE = 100_000_000
+"""Over all the pictures that are being decoded. Past this one, a picture waits its turn."""
 MAX_QUERY_CHARACTERS = 8_000
 MAX_CANDIDATES = 10_000

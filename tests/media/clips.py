@@ -1,10 +1,16 @@
 """Small pictures and videos, made for tests."""
 
+import io
 from fractions import Fraction
 
 import av
 import numpy as np
+import pillow_heif
 from PIL import Image
+
+from askrank.media.read import read_frames
+from askrank.media.sources import reference
+from askrank.values.candidate import Candidate
 
 
 def scene(seed, size=(96, 64)):
@@ -19,8 +25,31 @@ def difference(one, other):
     return np.abs(np.asarray(one, dtype=float) - np.asarray(other.resize(one.size), dtype=float)).mean()
 
 
-def write_video(path, pictures, *, fps=5, times=None, codec="libx264", options=None, muxing=None, prepare=None):
-    with av.open(str(path), "w", options=muxing or {}) as container:
+def saved(picture, format, **options):
+    file = io.BytesIO()
+    if format == "HEIF":
+        pillow_heif.from_pillow(picture).save(file, **options)
+    else:
+        picture.save(file, format, **options)
+    return file.getvalue()
+
+
+def read(media, side=512):
+    candidate = Candidate(media)
+    (picture,) = read_frames(reference(candidate), (), side)
+    assert picture.mode == "RGB"
+    return picture
+
+
+def shown(frames):
+    """Which of the first scenes each frame shows."""
+    return [min(range(8), key=lambda seed: difference(frame, scene(seed))) for frame in frames]
+
+
+def write_video(
+    path, pictures, *, fps=5, times=None, codec="libx264", options=None, format=None, muxing=None, prepare=None
+):
+    with av.open(str(path), "w", format=format, options=muxing or {}) as container:
         stream = container.add_stream(codec, rate=fps, options=options or {})
         stream.codec_context.width, stream.codec_context.height = pictures[0].size
         stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"

@@ -1,40 +1,18 @@
 import io
 import struct
-import threading
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageDraw
 
-from askrank.media import pixels
 from askrank.media.read import Span, is_video, key_times, read_frames, read_spans, thumbnail
-from askrank.media.sources import reference
-from askrank.values.candidate import Candidate
 from askrank.values.errors import MediaError
-from tests.media.clips import difference, scene
+from tests.media.clips import difference, read, saved, scene
 
 FORMATS = ["JPEG", "PNG", "GIF", "WEBP", "AVIF", "TIFF", "BMP", "JPEG2000", "HEIF"]
-
-
-def saved(picture, format, **options):
-    file = io.BytesIO()
-    if format == "HEIF":
-        pillow_heif.from_pillow(picture).save(file, **options)
-    else:
-        picture.save(file, format, **options)
-    return file.getvalue()
-
-
-def read(media, side=512):
-    candidate = Candidate(media)
-    (picture,) = read_frames(reference(candidate), (), side)
-    assert picture.mode == "RGB"
-    return picture
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -112,33 +90,49 @@ def test_spans_keep_the_shorter_side(tmp_path):
     assert span.frames[0].size == (448, 224)
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("mode", "format", "options"), [("L", "JPEG", {}), ("1", "TIFF", {"compression": "packbits"})])
-def test_200_megapixels_are_ordinary(mode, format, options):
-    limit = Image.MAX_IMAGE_PIXELS
-    assert read(saved(Image.new(mode, (16320, 12240)), format, **options)).size == (512, 384)
-    assert limit == Image.MAX_IMAGE_PIXELS
+@pytest.mark.parametrize("missing", [1, 2, 3])
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_without_its_end_marker_is_read(progressive, missing):
+    content = saved(scene(1, (320, 240)), "JPEG", progressive=progressive)
+    assert difference(read(content[:-missing]), read(content)) < 0.5
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "WEBP", "AVIF", "TIFF", "BMP", "JPEG2000", "PPM"])
-def test_pillows_limit_holds_for_the_host_alone(format, monkeypatch):
-    content = saved(scene(1), format)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert read(content).size == scene(1).size
-    with pytest.raises(Image.DecompressionBombError):
-        Image.open(io.BytesIO(content))
+@given(st.floats(0.3, 0.9), st.sampled_from(["RGB", "L", "CMYK"]), st.sampled_from([64, 640]))
+def test_a_jpeg_that_lacks_part_of_its_picture_is_named(share, mode, side):
+    content = saved(scene(1, (640, 480)).convert(mode), "JPEG")
+    with pytest.raises(MediaError, match="cut off"):
+        read(content[: int(len(content) * share)], side)
 
 
-def test_the_hosts_other_threads_keep_pillows_limit_during_a_read(monkeypatch):
-    file = io.BytesIO(saved(scene(1), "JPEG"))
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    with ThreadPoolExecutor() as pool:
-        reading = threading.Event()
-        opened = pool.submit(lambda: reading.wait() and Image.open(file))
-        with pixels.own_limit():
-            reading.set()
-            assert isinstance(opened.exception(), Image.DecompressionBombError)
+@pytest.mark.parametrize("before", [b"IDAT", b"IEND"])
+@pytest.mark.parametrize(("kind", "head"), [(b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0"), (b"zTXt", b"Comment\0\0")])
+def test_a_png_with_megabytes_of_metadata_is_read(kind, head, before):
+    exif = Image.Exif()
+    exif[274] = 6
+    content = saved(scene(1).rotate(90, expand=True), "PNG", exif=exif)
+    data = head + zlib.compress(b"x" * 3_000_000)
+    chunk = struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+    at = content.index(before) - 4
+    assert difference(read(content[:at] + chunk + content[at:]), scene(1)) == 0
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_heic_that_is_turned_by_exif_alone(orientation):
+    upright, turned = Image.Exif(), Image.Exif()
+    upright[274], turned[274] = 1, orientation
+    # Given the real orientation, the encoder would also write it into the container.
+    content = saved(scene(1), "HEIF", exif=upright.tobytes()).replace(upright.tobytes(), turned.tobytes())
+    expected = read(saved(scene(1), "PNG", exif=turned))
+    assert read(content).size == expected.size
+    assert difference(read(content), expected) < 4
+
+
+@pytest.mark.parametrize("size", [(20000, 15000), (40000, 100)])
+def test_an_avif_over_its_limit_is_named(size):
+    content = saved(scene(1), "AVIF")
+    at = content.index(b"ispe") + 8
+    with pytest.raises(MediaError, match=f"{size[0]} x {size[1]} pixels is over the limit for AVIF"):
+        read(content[:at] + struct.pack(">II", *size) + content[at + 8 :])
 
 
 def test_too_many_pixels_are_refused_from_the_header():

@@ -1,7 +1,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import av
@@ -14,7 +14,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageOps
 from askrank.media import video
 from askrank.media.read import is_video, key_times, read_frames, read_spans
 from askrank.values.errors import MediaError
-from tests.media.clips import difference, scene, shots, write_video
+from tests.media.clips import difference, scene, shots, shown, write_video
 
 KINDS = {
     "a.mp4": {},
@@ -31,10 +31,6 @@ KINDS = {
 
 def spans_of(source, frames=8, longest=30, **bounds):
     return list(read_spans(source, 64, frames=frames, longest=longest, **bounds))
-
-
-def shown(frames):
-    return [min(range(8), key=lambda seed: difference(frame, scene(seed))) for frame in frames]
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -147,9 +143,43 @@ def test_a_frame_that_stays_on_screen_stands_for_its_whole_time(tmp_path):
     source = write_video(tmp_path / "a.mkv", [scene(seed) for seed in (0, 1, 2, 3, 3)], times=times)
     spans = spans_of(source)
     assert all(one.end == other.start for one, other in pairwise(spans))
-    assert all(span.end - span.start <= 30 for span in spans)
-    assert shown(next(span for span in spans if span.start <= 60 < span.end).frames) == [1]
+    assert [span.start for span in spans] == [0, 100]
+    assert 1 in shown(spans[0].frames)
     assert shown(read_frames(source, [60, 102], 64) + spans_of(source, start=40, end=50)[0].frames) == [1, 2, 1]
+
+
+@given(st.lists(st.floats(34, 1e5), min_size=1, max_size=5))
+def test_a_time_lapse_has_one_span_for_each_frame(tmp_path_factory, gaps):
+    times = [0, *accumulate(round(gap) for gap in gaps)]
+    pictures = [scene(seed) for seed in range(len(times))]
+    spans = spans_of(write_video(tmp_path_factory.mktemp("clip") / "a.mkv", pictures, times=times))
+    assert [span.start for span in spans] == times
+    assert [shown(span.frames) for span in spans] == [[seed] for seed in range(len(times))]
+
+
+def test_a_frame_that_is_held_outweighs_a_brief_flurry(tmp_path):
+    times = [0, 0.5, 1, 1.5, 2, 25]
+    source = write_video(tmp_path / "a.mkv", [scene(seed) for seed in (0, 0, 0, 0, 1, 2)], times=times)
+    assert shown(spans_of(source, frames=1)[0].frames) == [1]
+
+
+@pytest.mark.parametrize("cover_first", [False, True])
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_a_larger_cover_is_not_the_film(tmp_path, name, cover_first):
+    film, cover = ("libx264", "yuv420p", shots(2, 2)), ("mjpeg", "yuvj420p", [scene(5, (640, 480))])
+    tracks = [cover, film] if cover_first else [film, cover]
+    with av.open(str(tmp_path / name), "w") as container:
+        streams = [
+            container.add_stream(codec, rate=5, width=pictures[0].width, height=pictures[0].height, pix_fmt=pixels)
+            for codec, pixels, pictures in tracks
+        ]
+        for stream, (_, _, pictures) in zip(streams, tracks, strict=True):
+            for picture in pictures:
+                container.mux(stream.encode(av.VideoFrame.from_image(picture)))
+            container.mux(stream.encode())
+    (span,) = spans_of(str(tmp_path / name))
+    assert span.end == pytest.approx(4)
+    assert shown(span.frames) == shown(read_frames(str(tmp_path / name), [0, 3], 64)) == [0, 1]
 
 
 def test_an_animated_gif_is_a_video(tmp_path):
