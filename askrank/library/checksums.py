@@ -17,7 +17,9 @@ _BLOCK = 1 << 20
 
 def record(table: Path) -> None:
     """Note the checksum of each file that the table has now."""
-    write_whole(_record_of(table), json.dumps(_checksums(table)).encode())
+    path, content = _record_of(table), json.dumps(_checksums(table), sort_keys=True).encode()
+    if not path.exists() or path.read_bytes() != content:
+        write_whole(path, content)
 
 
 def verify(table: Path, *, settled: bool) -> None:

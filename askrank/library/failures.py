@@ -8,6 +8,7 @@ from pathlib import Path
 
 from askrank.values.errors import StoreError
 
+_RUST_SOURCE = re.compile(r", location:|, \S+\.rs:\d")
 _FULL = "The disk is full. Make room and run again: what was indexed is kept."
 _READ_ONLY = "askrank must be able to write there. Mend its permissions, or set ASKRANK_HOME to another folder."
 _OTHER = "Mend that and run again, or set ASKRANK_HOME to another folder."
@@ -25,7 +26,7 @@ def explained(place: Path | str) -> Iterator[None]:
         yield
     # LanceDB raises a different one of these for each kind of fault.
     except (OSError, RuntimeError, ValueError, KeyError) as error:
-        cause = str(error).partition(", location:")[0].partition("\n")[0].rstrip(".")
+        cause = _RUST_SOURCE.split(str(error))[0].rstrip(".")
         advice = _ADVICE.get(_error_number(error), _OTHER)
         raise StoreError(f"Cannot use the index in {place}: {cause}. {advice}") from error
 

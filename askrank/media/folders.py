@@ -9,7 +9,7 @@ from pathlib import Path
 
 from askrank.media.exclusions import Exclusion
 from askrank.media.failures import reason
-from askrank.media.formats import EXTENSIONS, extension_of, is_media_file
+from askrank.media.formats import ALSO_TEXT, EXTENSIONS, extension_of, is_media_file
 from askrank.media.stamps import stamp_of
 from askrank.values.errors import InputError
 
@@ -117,12 +117,13 @@ class _Walker:
             self._waiting.append((real, relative + "/"))
 
     def _add(self, path: str, relative: str) -> None:
-        if extension_of(relative) not in EXTENSIONS:
+        extension = extension_of(relative)
+        if extension not in EXTENSIONS:
             return
         status = os.stat(path)  # On Windows, a directory entry's own status lacks the inode.
         if not stat.S_ISREG(status.st_mode):
             self.listing.skipped[relative] = "not a regular file"
-        elif is_media_file(path):
+        elif extension not in ALSO_TEXT or is_media_file(path):
             self.listing.files[relative] = stamp_of(status)
 
     def _is_excluded(self, relative: str, real: str) -> bool:

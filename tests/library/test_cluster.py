@@ -28,7 +28,8 @@ def test_two_nodes_build_the_same_index_though_a_worker_is_killed(tmp_path):
         )
         assert Path(scratch, "killed").exists()
         assert len(list(Path(scratch).glob("worker *"))) >= 2
-    outcome = json.loads(printed.splitlines()[-1])
+    # Ray prints to standard output too, at any time.
+    [outcome] = [json.loads(line) for line in printed.splitlines() if line.startswith(b'{"index"')]
     assert outcome["index"] == run_sync(index_of(library(folder)))
     assert outcome["skipped"] == ["bad.png"]
     assert "is not the index's" in outcome["refusal"]

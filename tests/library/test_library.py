@@ -201,7 +201,8 @@ def test_answers_about_a_file_that_is_replaced_in_mid_search_are_not_kept(tmp_pa
     swaps = [swap_names]
     shelf = Library(tmp_path, fake_reranker())
     shelf.search("a red wall", explain=2, on_event=lambda _: swaps and swaps.pop()(tmp_path))
-    assert verdicts(Library(tmp_path, fake_reranker())) == [("b.bmp", True), ("a.bmp", False)]
+    swap_names(tmp_path)
+    assert verdicts(Library(tmp_path, fake_reranker())) == [("a.bmp", True), ("b.bmp", False)]
 
 
 class Hung(Colours):
