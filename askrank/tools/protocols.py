@@ -21,6 +21,8 @@ class Card:
     vision: bool = False
     log_probabilities: bool = False
     likelihood: bool = False
+    other_formats: tuple[str, ...] = ()
+    """The revisions of the same weights in other number formats, whose cached descriptions will do as well."""
 
 
 @dataclass(frozen=True)

@@ -77,19 +77,30 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
 
 
 def _tower(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _: Any, *, scaling: float, **extra: Any
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, *, scaling: float, **extra: Any
 ) -> tuple[Tensor, None]:
-    """Unmasked attention on a CPU, a head at a time so that the scores stay in the processor's cache."""
+    """A vision tower's attention on a CPU. `bias` has one value for each key."""
+    # The fused kernel is the faster in float32, and the slower in bfloat16.
+    output = None if query.dtype == torch.float32 else _head_by_head(query, key, value, bias, scaling)
+    if output is None:
+        output = nn.functional.scaled_dot_product_attention(query, key, value, bias, scale=scaling)
+    return output.transpose(1, 2), None
+
+
+def _head_by_head(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scaling: float) -> Tensor | None:
+    """Attend one head at a time, so that the scores stay in the processor's cache. None if they overflow."""
     # A softmax is half as fast as the powers alone. Centred keys leave it as it is, and keep a row's sum above one.
     queries, keys = query * (scaling * math.log2(math.e)), key - key.mean(2, keepdim=True)
+    key_weights = None if bias is None else bias.exp().flatten()
     powers = query.new_empty(query.shape[2], key.shape[2])
     output, sums = value.new_empty(value.shape), value.new_empty(*value.shape[:3], 1)
-    for at in itertools.product(*map(range, query.shape[:2])):
-        torch.sum(torch.mm(queries[at], keys[at].T, out=powers).exp2_(), 1, keepdim=True, out=sums[at])
-        torch.mm(powers, value[at], out=output[at])
-    if sums.max() > _LARGEST_SUM:
-        return nn.functional.scaled_dot_product_attention(query, key, value, scale=scaling).transpose(1, 2), None
-    return output.div_(sums).transpose(1, 2), None
+    for head in itertools.product(*map(range, query.shape[:2])):
+        torch.mm(queries[head], keys[head].T, out=powers).exp2_()
+        if key_weights is not None:
+            powers.mul_(key_weights)
+        torch.sum(powers, 1, keepdim=True, out=sums[head])
+        torch.mm(powers, value[head], out=output[head])
+    return None if sums.max() > _LARGEST_SUM else output.div_(sums)
 
 
 AttentionInterface.register(PACKED, _packed)

@@ -11,9 +11,9 @@ import transformers
 from PIL.Image import Image
 
 from askrank.tools import worker
-from askrank.tools.hf.int8 import quantise_vision
 from askrank.tools.hf.loading import network, revision
 from askrank.tools.hf.local import Local
+from askrank.tools.hf.quantize import quantize_siglip, quantize_vision
 from askrank.tools.protocols import Card, Vectors
 from askrank.tools.windows import embed_whole, unit
 from askrank.values.errors import ModelError
@@ -52,21 +52,28 @@ class TransformersEncoder(Local):
 
     @cached_property
     def _network(self) -> Any:
-        to_quantise = (lambda model: [model.vision_model.encoder]) if self._int8 else None
-        return network(transformers.AutoModel, self._name, self._settings, self._where, to_quantise)
+        to_quantize = _encoders_of if self._int8 else None
+        return network(transformers.AutoModel, self._name, self._settings, self._where, to_quantize)
 
     @property
     def _int8(self) -> bool:
+        """SigLIP 2 at a fixed resolution is of this type too."""
         return bool(self._where.int8 and self._config.model_type == "siglip")
 
     @cached_property
     def _vision(self) -> Any:
         if self._int8:
-            # Its vectors are the scores, and spreading every layer halves their error.
-            quantise_vision(self._network.vision_model, self._where.dtype, spread_all=True)
+            # Its vectors are the scores, and rotating every layer halves their error.
+            quantize_vision(self._network.vision_model, self._where.dtype, rotate_all=True)
         # With frozen weights, torch copies the pooling head's matrix once for each patch: four times the whole cost.
         self._network.requires_grad_(True)
         return self._network.get_image_features
+
+    @cached_property
+    def _text(self) -> Any:
+        if self._int8:
+            quantize_siglip(self._network.text_model.encoder, self._where.dtype)
+        return self._network.get_text_features
 
     @cached_property
     def _processor(self) -> Any:
@@ -89,9 +96,19 @@ class TransformersEncoder(Local):
 
     @torch.inference_mode()
     def _embed_texts(self, texts: list[str]) -> Vectors:
-        # SigLIP pools at the last position, so it needs the padding that it was trained with.
         length = self._config.text_config.max_position_embeddings
-        ids = self._tokens(texts, padding="max_length", max_length=length, return_tensors="pt")["input_ids"]
-        rows = [self._network.get_text_features(part.to(self._network.device)).pooler_output for part in ids.split(16)]
+        tokens = self._tokens(texts, padding="max_length", max_length=length, return_attention_mask=True)
+        ids = torch.tensor(tokens["input_ids"], device=self._network.device)
+        mask = torch.tensor(tokens["attention_mask"], device=self._network.device)
+        # SigLIP pools at the last position, and was trained to attend to its padding.
+        masked = not self._config.model_type.startswith("siglip")
+        rows = [
+            self._text(input_ids=some_ids, attention_mask=some_mask if masked else None).pooler_output
+            for some_ids, some_mask in zip(ids.split(16), mask.split(16), strict=True)
+        ]
         vectors: Vectors = torch.cat(rows).float().cpu().numpy()
         return vectors
+
+
+def _encoders_of(network: Any) -> list[Any]:
+    return [network.vision_model.encoder, network.text_model.encoder]

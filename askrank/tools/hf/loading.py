@@ -14,8 +14,12 @@ from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 
 from askrank.tools.hf.memory import discard, keep_freed_memory
+from askrank.tools.hf.onednn import int8_is_exact, int8_is_faster
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
+
+AUTOMATIC_FORMATS = ("int8+float32", "int8+bfloat16", "float32", "bfloat16", "float16")
+"""Every `Placement.precision` that precision="auto" can give."""
 
 
 @dataclass(frozen=True)
@@ -31,18 +35,23 @@ class Placement:
 
 
 def placement(place: str | None, precision: str) -> Placement:
-    """The best device there is, and the fastest number format that it has instructions for."""
+    """Choose the best device there is, and the fastest number format that is right on it."""
     device = place or ("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
-    cpu = torch.cpu.get_capabilities()
-    int8 = device == "cpu" and bool(cpu.get("avx512_vnni") or cpu.get("avx_vnni"))
-    if precision == "int8" and not int8:
-        raise ModelError(f"int8 needs a processor with VNNI instructions, and {device} is none. Use precision='auto'.")
     if precision not in ("auto", "int8"):
         return Placement(device, getattr(torch, precision), int8=False)
+    int8 = device == "cpu" and int8_is_exact() and (precision == "int8" or int8_is_faster())
+    if precision == "int8" and not int8:
+        raise ModelError(f"int8 needs a processor that oneDNN supports, and {device} is none. Use precision='auto'.")
     if device == "cpu" or not (device == "mps" or torch.cuda.is_available()):
-        return Placement(device, torch.bfloat16 if cpu.get("avx512_bf16") else torch.float32, int8)
+        return Placement(device, _cpu_float_format(), int8)
     bfloat16 = device != "mps" and torch.cuda.is_bf16_supported(including_emulation=False)
     return Placement(device, torch.bfloat16 if bfloat16 else torch.float16, int8=False)
+
+
+def _cpu_float_format() -> torch.dtype:
+    """bfloat16 where the processor has instructions for it, unless torch has been held to AVX2."""
+    has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if has_bfloat16 and torch.backends.cpu.get_cpu_capability() == "AVX512" else torch.float32
 
 
 def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> Any:
@@ -65,20 +74,20 @@ def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> An
 
 
 def network(
-    loader: Any, name: str, settings: Settings, where: Placement, to_quantise: Callable[[Any], list[Any]] | None = None
+    loader: Any, name: str, settings: Settings, where: Placement, to_quantize: Callable[[Any], list[Any]] | None = None
 ) -> Any:
     """A model's weights, in place and ready for inference. transformers would make up any that the files lack.
 
-    The linear layers in the parts that `to_quantise` picks stay on disk, in the file's format, until they are read.
+    The linear layers in the parts that `to_quantize` picks stay on disk, in the file's format, until they are read.
     """
     if where.device == "cpu":
         keep_freed_memory()
-    dtype = "auto" if to_quantise else where.dtype
+    dtype = "auto" if to_quantize else where.dtype
     model, report = pretrained(loader, name, settings, dtype=dtype, device_map=where.device, output_loading_info=True)
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"{name} has no weights for {missing[0]}, so it is the wrong kind of model for this role.")
-    if to_quantise:
-        left = {layer for part in to_quantise(model) for layer in part.modules() if isinstance(layer, torch.nn.Linear)}
+    if to_quantize:
+        left = {layer for part in to_quantize(model) for layer in part.modules() if isinstance(layer, torch.nn.Linear)}
         for weight in (w for layer in model.modules() if layer not in left for w in layer.parameters(recurse=False)):
             if weight.dtype != where.dtype:
                 weight.data, stored = weight.data.to(where.dtype), weight.data

@@ -16,7 +16,7 @@ from askrank.tools import worker
 from askrank.tools.cache import Cache, key_of
 from askrank.tools.hf.adapter import merge_adapter, read_adapter
 from askrank.tools.hf.chat import Chat, shared_start
-from askrank.tools.hf.loading import network, revision
+from askrank.tools.hf.loading import AUTOMATIC_FORMATS, network, revision
 from askrank.tools.hf.local import Local
 from askrank.tools.hf.packed import Opening, Packed, can_pack
 from askrank.tools.hf.plain import ask_plainly
@@ -27,8 +27,8 @@ from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
 
 _BATCH = 24
-_HOT_TOKENS = 12_000
-"""The keys and values of this many prefix tokens stay in memory: about 500 MB for the default model."""
+_PREFIX_TOKENS = {"cpu": 3_000, "accelerator": 12_000}
+"""The keys and values of this many prefix tokens stay in memory: on a CPU, at most 250 MB for the default model."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class TransformersModel(Local):
     def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
         super().__init__(name, settings, place)
         self._cache = Cache(settings.cache_gigabytes)
-        self._hot: LRUCache[Any, Opening] = LRUCache(_HOT_TOKENS, _size)
+        tokens = _PREFIX_TOKENS["cpu" if self._where.device == "cpu" else "accelerator"]
+        self._hot: LRUCache[Any, Opening] = LRUCache(tokens, lambda opening: min(_tokens_in(opening), tokens))
         self._batch, self._drift = _BATCH, 0.0
 
     async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
@@ -98,7 +99,9 @@ class TransformersModel(Local):
 
     @cached_property
     def _tower(self) -> Tower:
-        return Tower(self.network, self.chat, video=self._has_video, int8=self._where.int8)
+        # Whoever sets a resolution is after fine detail.
+        merge_tokens = self._settings.resolution is None
+        return Tower(self.network, self.chat, video=self._has_video, int8=self._where.int8, merge_tokens=merge_tokens)
 
     @cached_property
     def _sees(self) -> bool:
@@ -115,14 +118,25 @@ class TransformersModel(Local):
 
     @cached_property
     def _vision_revision(self) -> str:
+        return self._revision_in(self._where.precision)
+
+    def _revision_in(self, number_format: str) -> str:
         side = f"+{self._settings.resolution}px" if self._settings.resolution else ""
-        return f"{revision(self._name)}+{self._where.precision}{side}"
+        return f"{revision(self._name)}+{number_format}{side}"
 
     def _describe(self, config: Any) -> Card:
-        vision, adapter = self._sees, self._settings.adapter
+        adapter = self._settings.adapter
         self._drift = read_adapter(adapter).drift if adapter else 0.0
-        tuned = self._vision_revision + (f"+adapter-{revision(adapter)}" if adapter else "")
-        return Card(f"hf:{self._name}", tuned, vision, log_probabilities=True, likelihood=True)
+        tuning = f"+adapter-{revision(adapter)}" if adapter else ""
+        others = AUTOMATIC_FORMATS if self._settings.precision == "auto" else ()
+        return Card(
+            f"hf:{self._name}",
+            self._vision_revision + tuning,
+            self._sees,
+            log_probabilities=True,
+            likelihood=True,
+            other_formats=tuple(self._revision_in(number_format) + tuning for number_format in others),
+        )
 
     async def _read(self, view: View) -> list[Image]:
         # A squashing model fills its square from the shorter side; others pay for each pixel.
@@ -193,5 +207,5 @@ def _int8_parts(network: Any) -> list[Any]:
     return [network.get_decoder().layers, network.get_output_embeddings(), *towers]
 
 
-def _size(opening: Opening) -> int:
-    return min(len(opening.prefix.embeddings), _HOT_TOKENS) if opening.prefix else 1
+def _tokens_in(opening: Opening) -> int:
+    return len(opening.prefix.embeddings) if opening.prefix else 1

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from askrank.tools.hf.attention import PACKED, Memory, Segment, rounded_up
 from askrank.tools.hf.chat import Chat, shared_start
-from askrank.tools.hf.int8 import Int8Linear, quantise_text
+from askrank.tools.hf.int8 import Int8Linear
 from askrank.tools.hf.memory import discard
+from askrank.tools.hf.quantize import quantize_layers
 from askrank.tools.hf.readers import Reader, read_check, read_likelihood, read_text
 from askrank.tools.hf.tree import Prefix, Tree
 from askrank.tools.protocols import Check, Likelihood, Reply, Request
@@ -55,8 +56,8 @@ class Packed:
         # Small passes keep a CPU's activations in its cache; a GPU wants large ones.
         self._budget = 448 if self._device.type == "cpu" else 16384
         if int8:
-            quantise_text(self.decoder.layers, self._embed.weight.dtype)
-            stored, self._head = self._head.weight, Int8Linear([self._head], self._embed.weight.dtype, spread=True)
+            quantize_layers(self.decoder.layers, self._embed.weight.dtype)
+            stored, self._head = self._head.weight, Int8Linear([self._head], self._embed.weight.dtype, rotate=True)
             network.set_output_embeddings(None)
             if stored.data_ptr() != self._embed.weight.data_ptr():
                 discard(stored)

@@ -9,9 +9,11 @@ from PIL.Image import Image
 from torch import Tensor
 
 from askrank.tools.hf.chat import Chat
-from askrank.tools.hf.int8 import quantise_vision
 from askrank.tools.hf.packed import Opening
+from askrank.tools.hf.quantize import quantize_vision
+from askrank.tools.hf.token_merging import merge_tokens_in
 from askrank.tools.hf.tree import Prefix
+from askrank.values.errors import CallError
 
 
 class _Reached(Exception):
@@ -24,17 +26,23 @@ def int8_towers(network: Any) -> list[Any]:
 
 
 class Tower:
-    def __init__(self, network: Any, chat: Chat, *, video: bool, int8: bool) -> None:
+    def __init__(self, network: Any, chat: Chat, *, video: bool, int8: bool, merge_tokens: bool) -> None:
         self._network, self._chat, self._video = network, chat, video
-        self._to_quantise = int8_towers(network) if int8 else []
+        self._to_quantize = int8_towers(network) if int8 else []
+        self._merge_tokens = merge_tokens
 
     def features(self, frames: list[Image], times: Sequence[float]) -> bytes:
         """Everything up to the last special token before the user's words, as safetensors."""
-        while self._to_quantise:  # only now, since a search of pictures that it has seen never needs the tower
-            quantise_vision(self._to_quantise.pop(), self._network.dtype, spread_all=False)
+        while self._to_quantize:  # only now, since a search of pictures that it has seen never needs the tower
+            tower = self._to_quantize.pop()
+            quantize_vision(tower, self._network.dtype, rotate_all=False)
+            if self._merge_tokens:
+                merge_tokens_in(tower)
         before, _ = self._chat.layout(len(frames), times, self._video)
         inputs = self._chat.inputs(before, frames, times, self._video).to(self._network.device, self._network.dtype)
         given = self._language_inputs(inputs)
+        if not given["inputs_embeds"].isfinite().all():
+            raise CallError("The vision tower's numbers overflowed. Set precision to bfloat16 or float32.")
         ids: list[int] = inputs["input_ids"][0].tolist()
         special = self._chat.tokenizer.added_tokens_decoder
         end = max(place for place, token in enumerate(ids) if token in special) + 1

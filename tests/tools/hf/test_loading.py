@@ -7,12 +7,15 @@ import torch
 import transformers
 from huggingface_hub import constants
 
+from askrank.tools.cache import Cache
 from askrank.tools.hf.loading import placement, revision
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Check, Likelihood
-from askrank.values.errors import ModelError
+from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
+from tests import tiny
+from tests.tools.hf.direct import view_of
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +104,7 @@ async def test_the_revision_follows_whatever_changes_a_reply(folder):
 
 @pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.skipif(not placement("cpu", "auto").int8, reason="the processor has no VNNI instructions")
+@pytest.mark.skipif(not placement("cpu", "auto").int8, reason="the processor has no int8 kernel")
 async def test_no_weight_that_is_still_used_is_discarded(folder, stored, tied, monkeypatch):
     loaded = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=stored, tie_word_embeddings=tied)
     loaded.lm_head.weight = loaded.model.embed_tokens.weight if tied else loaded.lm_head.weight
@@ -111,7 +114,7 @@ async def test_no_weight_that_is_still_used_is_discarded(folder, stored, tied, m
         return await TransformersModel(str(folder), Settings(), "cpu").ask([Likelihood("Is it?", "It is.")])
 
     expected = await reply()
-    for module in ("int8", "loading", "packed"):
+    for module in ("quantize", "loading", "packed"):
         monkeypatch.setattr(f"askrank.tools.hf.{module}.discard", lambda weight: weight.data.zero_())
     assert await reply() == expected
 
@@ -125,3 +128,12 @@ def test_int8_is_for_a_processor_only():
     assert not placement("auto", "auto").int8
     with pytest.raises(ModelError, match="int8 needs"):
         placement("cuda", "int8")
+
+
+async def test_features_that_overflowed_are_not_kept(saved, tmp_path):
+    name = str(shutil.copytree(saved("smolvlm"), tmp_path / "overflowing"))
+    model = TransformersModel(name, Settings(precision="float32"), "cpu")
+    model.network.model.connector.modality_projection.proj.weight.fill_(torch.inf)
+    with pytest.raises(CallError, match="overflowed"):
+        await model.ask([Check("Is it?")], view_of([tiny.picture(0)]))
+    assert Cache(1).usage()[0] == 0

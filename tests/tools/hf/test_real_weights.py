@@ -114,8 +114,13 @@ asyncio.run(use(Reranker().models))
     assert subprocess.check_output([sys.executable, "-c", program, "watched"]) == b""
 
 
-async def test_the_default_encoder_is_near_float32():
+@pytest.mark.parametrize("name", ["google/siglip-base-patch16-224", "google/siglip2-base-patch16-224"])
+async def test_an_encoders_two_towers_are_near_float32(name):
     pictures = [Image.fromarray(photo()) for photo in (data.chelsea, data.coffee, data.astronaut, data.rocket)]
-    encoders = (TransformersEncoder(SETTINGS.encoder[3:], Settings(precision=p), "cpu") for p in ("auto", "float32"))
-    ours, exact = [await encoder.embed_pictures(pictures) for encoder in encoders]
-    assert (ours * exact).sum(1).mean() > 0.999
+    encoders = [TransformersEncoder(name, Settings(precision=p), "cpu") for p in ("auto", "float32")]
+    for method, inputs in {"embed_pictures": pictures, "embed_texts": TEXTS}.items():
+        ours, exact = [await getattr(encoder, method)(inputs) for encoder in encoders]
+        assert (ours * exact).sum(1).mean() > 0.999
+    towers = encoders[0]._network.vision_model.encoder, encoders[0]._network.text_model.encoder
+    in_float = [module for tower in towers for module in tower.modules() if isinstance(module, torch.nn.Linear)]
+    assert bool(in_float) != placement("cpu", "auto").int8
