@@ -1,10 +1,11 @@
-"""The manual's examples, run as a reader would, in a folder with a few photos."""
+"""The examples of today's manual and of the released one, run as a reader would, in a folder with a few photos."""
 
 import json
 import os
 import re
 import shlex
 import shutil
+import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -19,17 +20,21 @@ from askrank.tools.registry import BACKENDS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-# agents.md is run beside examples/, and architecture.md and servers.md by tests below.
-EXAMPLES = [
-    str(page.relative_to(ROOT))
-    for page in PAGES
-    if re.search(r"^(```python|askrank .*\n)", re.sub(r"(?s)```text.*?```", "", page.read_text()), re.MULTILINE)
-    and page.stem not in ("agents", "architecture", "servers")
-]
+RELEASED_PAGES = ["command-line", "library", "mmi", "prompts", "python", "traces", "tuning"]
+
+
+def examples_in(root):
+    """The pages with examples. agents.md is run beside examples/, and architecture.md and servers.md below."""
+    return [
+        str(page.relative_to(root))
+        for page in [root / "README.md", *sorted((root / "docs").glob("*.md"))]
+        if re.search(r"^(```python|askrank .*\n)", re.sub(r"(?s)```text.*?```", "", page.read_text()), re.MULTILINE)
+        and page.stem not in ("agents", "architecture", "servers")
+    ]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +85,16 @@ def run_command(line):
 
 
 @pytest.mark.models
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize("page", examples_in(ROOT))
 def test_examples(desk, page):
-    commands, names = run_commands(page), run_python(page)
+    commands, names = run_commands(ROOT / page), run_python(ROOT / page)
+    assert commands or names.keys() & {"ranking", "reranker"}
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RELEASED_PAGES)])
+def test_the_released_examples(desk, released, page):
+    commands, names = run_commands(released / page), run_python(released / page)
     assert commands or names.keys() & {"ranking", "reranker"}
 
 
@@ -90,18 +102,20 @@ def test_examples(desk, page):
 @pytest.mark.skipif(not os.environ.get("ASKRANK_TEST_SERVERS"), reason="run it through scripts/model-servers")
 def test_the_commands_for_servers(desk):
     """With the test servers' model in place of the larger ones that the page names."""
-    for line in blocks("docs/servers.md", "sh")[0].splitlines():
+    for line in blocks(ROOT / "docs/servers.md", "sh")[0].splitlines():
         assert "chelsea.png" in run_command(re.sub(r"(--model \w+):\S+", r"\1:smolvlm2", line))
 
 
-def test_a_back_end_and_a_signal_can_be_added_from_outside_the_package(desk):
-    ranking = run_python("docs/architecture.md")["ranking"]
+def test_a_back_end_and_a_signal_can_be_added_from_outside_the_package(desk, manual, monkeypatch):
+    for module in ("brightness", "png_first"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    ranking = run_python(manual / "docs/architecture.md")["ranking"]
     assert (ranking.models["model"], ranking.weights["png"]) == ("brightness:90@1", 5)
 
 
 @pytest.mark.parametrize("page", ["docs/settings.md", "docs/models.md"])
-def test_settings_files(desk, page):
-    Path("named.toml").write_text(blocks(page, "toml")[0])
+def test_settings_files(desk, manual, page):
+    Path("named.toml").write_text(blocks(manual / page, "toml")[0])
     assert Settings.load(config="named.toml").model != Settings().model
 
 

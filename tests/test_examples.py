@@ -1,4 +1,4 @@
-"""Every example, and every Python block of docs/agents.md, in one process with the real models."""
+"""Every example, and every Python block of docs/agents.md, today's and the released ones, with the real models."""
 
 import re
 import runpy
@@ -37,26 +37,26 @@ def test_no_example_is_left_out():
 
 
 @pytest.mark.parametrize("name", PRINTS)
-def test_example(name, home, capsys):
-    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+def test_example(name, home, manual, capsys):
+    runpy.run_path(str(manual / "examples" / f"{name}.py"), run_name="__main__")
     assert re.search(PRINTS[name], capsys.readouterr().out, re.DOTALL)
 
 
-def test_agent(home, capsys):
-    runpy.run_path(str(ROOT / "examples" / "agent.py"))["main"](ToolCaller(arguments={"query": "a cat"}))
+def test_agent(home, manual, capsys):
+    runpy.run_path(str(manual / "examples" / "agent.py"))["main"](ToolCaller(arguments={"query": "a cat"}))
     assert 'ai: Found 1 confirmed match. Best first:\n1. "chelsea.png": match' in capsys.readouterr().out
 
 
-def test_the_manual(home):
+def test_the_manual(home, manual):
     samples = import_module("samples")
     names = {
         "reranker": samples.reranker,
         "folder": samples.FOLDER,
         "photos": samples.PHOTOS,
         "chat_model": ToolCaller(arguments={"query": "a cat"}),
-        "store": runpy.run_path(str(ROOT / "examples" / "faiss_store.py"))["store"],
+        "store": runpy.run_path(str(manual / "examples" / "faiss_store.py"))["store"],
     }
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "agents.md").read_text(), re.DOTALL):
+    for block in re.findall(r"```python\n(.*?)```", (manual / "docs" / "agents.md").read_text(), re.DOTALL):
         exec(block, names)
     assert names["documents"][0].metadata["source"].endswith("chelsea.png")
     assert names["ranking"][0].evidence[0].question == "Is there a cat?"
