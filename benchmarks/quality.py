@@ -1,12 +1,11 @@
 """The checks of ranking that `askrank eval` does not make by itself.
 
-    python -m benchmarks.quality DATA verdict keywords requests moments precision
+    python -m benchmarks.quality DATA verdict keywords requests moments
 
-DATA holds flickr8k-dev, msrvtt-dev and docci-dev.
+DATA holds flickr8k-dev and msrvtt-dev.
 """
 
 import asyncio
-import math
 import sys
 import tempfile
 from dataclasses import replace
@@ -15,7 +14,7 @@ from statistics import fmean
 
 import av
 
-from askrank import Library, Reranker
+from askrank import Library
 from askrank.evaluation.cases import Selection, prepare
 from askrank.evaluation.trial import first_stage, rank_all, run_trial
 
@@ -113,29 +112,6 @@ async def moments(data, groups=3):
     print(f"Of {len(apart)} queries, {sum(apart)} find their clip among 20 files, {sum(joined)} their moment in one")
 
 
-async def precision(data, close=1.5):
-    """What int8 costs. A query that is won or lost by more than `close` logits is not ranked again."""
-    wide, queries, changes, shifts = Reranker(precision="bfloat16", explain=0), 0, [], []
-    for name in ("flickr8k-dev", "msrvtt-dev", "docci-dev"):
-        library, cases = await labelled(data / name)
-        leads = map(lead, cases.cases, await rank_all(cases.cases, library.reranker, {}, None))
-        again = [(case, by) for case, by in zip(cases.cases, leads, strict=True) if abs(by) < close]
-        rankings = await rank_all([case for case, _ in again], wide, {}, None)
-        pairs = [(by, lead(case, ranking)) for (case, by), ranking in zip(again, rankings, strict=True)]
-        own = [(int8 > 0) - (bfloat16 > 0) for int8, bfloat16 in pairs]
-        print(f"{name}: of {len(own)} close calls, int8 wins {own.count(1)} and loses {own.count(-1)}", flush=True)
-        queries, changes, shifts = queries + len(cases.cases), changes + own, shifts + [abs(a - b) for a, b in pairs]
-    print(f"Over {queries} queries, int8 changes R@1 by {100 * sum(changes) / queries:+.2f} points.")
-    print(f"A lead moved by {fmean(shifts):.2f} on average; {sum(s > close for s in shifts)} moved by over {close}.")
-
-
-def lead(case, ranking):
-    """Of the best right contender over the best wrong one."""
-    totals = [(result.id in case.labelled.relevant, sum(result.parts.values())) for result in ranking if result.parts]
-    right, wrong = (max((t for own, t in totals if own == side), default=-math.inf) for side in (True, False))
-    return right - wrong
-
-
 def join(clips, path, rate=3):
     starts = [0.0]
     with av.open(path, "w") as file:
@@ -151,6 +127,6 @@ def join(clips, path, rate=3):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (verdict, keywords, requests, moments, precision)}
+    checks = {check.__name__: check for check in (verdict, keywords, requests, moments)}
     for name in sys.argv[2:]:
         asyncio.run(checks[name](Path(sys.argv[1])))

@@ -62,6 +62,11 @@ def test_a_thing_is_not_taken_for_a_name(reranker, folder, query):
     assert ranking.found is False
 
 
+@pytest.mark.parametrize("query", ["a dog that is not running", "cat that isn't asleep", "eine Katze", "die Katze"])
+def test_a_negation_or_a_foreign_word_is_asked_as_it_was_typed(reranker, folder, query):
+    assert query in reranker.rerank(query, [folder / "chelsea.png"])[0].evidence[0].question
+
+
 def test_the_end_of_a_long_query_counts(reranker, folder):
     start = "This is a picture that I saved a while ago and that I would very much like to see again. " * 5
     library = Library(folder, reranker)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from askrank.evaluation.cases import Case
 from askrank.evaluation.fitting import Sample, Validation, cross_validate, fit, leader_of
@@ -11,7 +12,8 @@ from askrank.graph.reranker import Reranker
 from askrank.nodes.first_stage import order_score
 from askrank.prompts.loader import Prompts
 from askrank.tools.weights import own_file, save_weights
-from askrank.values.errors import InputError
+from askrank.values.errors import InputError, ModelError
+from askrank.values.ranking import Ranking
 from askrank.values.weights import Setup, Weights
 
 _FEWEST_QUERIES = 20
@@ -40,10 +42,14 @@ async def calibrate(
     else:
         start = replace(cautious, max_looks=settings.max_looks or _MOST_LOOKS, margin=settings.margin or _WIDEST_MARGIN)
     start = replace(start, logits=own)
-    wide = {"max_looks": start.max_looks, "margin": start.margin or 1e9, "fusion": "fitted", "only_matches": False}
-    rankings = await rank_all(cases, reranker, wide | {"explain": 1}, progress)
+    wide: dict[str, Any] = {"max_looks": start.max_looks, "margin": start.margin or 1e9}
+    wide |= {"fusion": "fitted", "only_matches": False}
+    # A signal that has no weight now would not be measured.
+    wide |= {"explain": 1, "weights": dict.fromkeys(cautious.fusion, 1.0)}
+    rankings = await rank_all(cases, reranker, wide, progress)
     emptied = [replace(c, items=[item for item in c.items if item.id not in c.labelled.relevant]) for c in cases]
-    negatives = await rank_all(emptied, reranker, wide | {"explain": 1, "max_looks": 1}, progress)
+    negatives = await rank_all(emptied, reranker, wide | {"max_looks": 1}, progress)
+    _refuse_failures([*rankings, *negatives])
 
     by_setup: dict[Setup, list[Sample]] = {}
     for case, ranking, negative in zip(cases, rankings, negatives, strict=True):
@@ -73,6 +79,17 @@ async def calibrate(
     if not calibrations:
         raise InputError(f"Fitting needs at least {_FEWEST_QUERIES} labelled queries of photos, or as many of videos.")
     return calibrations
+
+
+def _refuse_failures(rankings: Sequence[Ranking]) -> None:
+    """Raise ModelError if a model call failed. Weights that were fitted to the gaps would be wrong."""
+    errors = [call.error for ranking in rankings for step in ranking.steps for call in step.calls if call.error]
+    failed = [failure.reason for ranking in rankings for failure in ranking.failed] or errors
+    if failed:
+        raise ModelError(
+            f"Nothing was fitted or saved, since {len(failed)} of the model's calls failed. {failed[0]} "
+            "The other replies are cached, so the same command will go on from here."
+        )
 
 
 def keep(calibration: Calibration, reranker: Reranker, path: Path | None = None) -> tuple[Path | None, str]:

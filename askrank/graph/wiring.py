@@ -14,6 +14,7 @@ from askrank.graph.steps import as_step
 from askrank.nodes.answer import answer
 from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import drop_uncertain
+from askrank.nodes.explain import explain
 from askrank.nodes.extract_phrases import extract_phrases
 from askrank.nodes.fuse import fuse
 from askrank.nodes.shortlist import shortlist
@@ -23,7 +24,10 @@ Graph: TypeAlias = CompiledStateGraph[State, None, Input, Output]
 
 
 def wire(recipe: Recipe, context: Context, **compile_options: Any) -> Graph:
-    """shortlist → extract_phrases → write_questions → answer, per candidate → drop_uncertain → signals → fuse"""
+    """shortlist → extract_phrases → write_questions → answer, per candidate → drop_uncertain → signals → fuse
+
+    `explain` comes before `fuse` if some contenders were not asked about the key phrases.
+    """
 
     def step(node: Node, name: str = "") -> tuple[str, Runnable[Any, Update]]:
         return name or node.__name__, as_step(name or node.__name__, node, State, context)
@@ -35,12 +39,15 @@ def wire(recipe: Recipe, context: Context, **compile_options: Any) -> Graph:
     graph.add_node("shortlist", as_step("shortlist", shortlist, State, context, asked_for))
     graph.add_sequence([step(extract_phrases), step(recipe.write_questions, "write_questions")])
     graph.add_node("answer", as_step("answer", partial(answer, look_at=recipe.look), Task, context))
-    graph.add_sequence([step(node) for node in (drop_uncertain, *recipe.signals, fuse)])
+    scoring = [step(node) for node in (drop_uncertain, *recipe.signals)]
+    graph.add_sequence(scoring)
+    graph.add_sequence([step(explain), step(fuse)])
 
     graph.add_edge(START, "shortlist")
     graph.add_conditional_edges("shortlist", _after_shortlist, ["extract_phrases", "fuse"])
     graph.add_conditional_edges("write_questions", _one_task_per_candidate, ["answer"])
     graph.add_edge("answer", "drop_uncertain")
+    graph.add_conditional_edges(scoring[-1][0], _after_signals, ["explain", "fuse"])
     graph.add_edge("fuse", END)
     return graph.compile(name=compile_options.pop("name", "askrank"), **compile_options)
 
@@ -50,15 +57,9 @@ def _after_shortlist(state: State) -> str:
 
 
 def _one_task_per_candidate(state: State) -> list[Send]:
-    tasks = [
-        Task(
-            key=str(place),
-            item=item,
-            reading=state.readings[state.text_of(item)],
-            questions=[q for q in state.questions if q.about in (None, item.text) and q.media in (None, item.media)],
-            contender=place < state.plan.contenders > 1,
-            plan=state.plan,
-        )
-        for place, item in enumerate(state.items[: state.plan.looks])
-    ]
-    return [Send("answer", plain(task)) for task in tasks]
+    return [Send("answer", plain(state.task(index))) for index in range(state.plan.looks)]
+
+
+def _after_signals(state: State) -> str:
+    held_back = state.plan.detailed < state.plan.looks and any(question.phrase for question in state.questions)
+    return "explain" if held_back else "fuse"

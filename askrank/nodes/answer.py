@@ -36,7 +36,8 @@ async def verify(task: Task, view: View, context: Context) -> Look:
     """The answers, and how likely the query is as the model's own words for the picture."""
     weighed = task.contender and context.wants(LIKELIHOOD) and (await context.card("model")).likelihood
     captions = likelihoods_for(task.reading, view, context) if weighed else []
-    replies = await context.ask("model", [*captions, *requests_for(task, view, context)], view)
+    questions = requests_for(task.questions, task.reading, view, context)
+    replies = await context.ask("model", [*captions, *questions], view)
     signals = {LIKELIHOOD: _mean(replies[: len(captions)])} if captions else {}
     if captions and task.item.text is not None:
         # Texts differ in how likely they are with no picture at all: short ones would always win.
@@ -49,8 +50,8 @@ def likelihoods_for(reading: Reading, view: View, context: Context) -> list[Like
     return [Likelihood(prompt, as_sentence(reading.subject)) for prompt in prompts]
 
 
-def requests_for(task: Task, view: View, context: Context) -> list[Request]:
-    phrases = ", ".join(task.reading.phrases)
+def requests_for(questions: Sequence[Question], reading: Reading, view: View, context: Context) -> list[Request]:
+    phrases = ", ".join(reading.phrases)
     return [
         Check(question.text)
         if question.closed
@@ -59,7 +60,7 @@ def requests_for(task: Task, view: View, context: Context) -> list[Request]:
             context.settings.answer_tokens,
             one_line=True,
         )
-        for question in task.questions
+        for question in questions
     ]
 
 

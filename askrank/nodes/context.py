@@ -54,7 +54,7 @@ class Context:
         shown = view and (*view.key, self.settings.resolution)
         keys = [key_of("reply", card.name, card.revision, shown, request) for request in requests]
         by_key = dict(zip(keys, requests, strict=True))
-        replies = from_cache(by_key, await asyncio.to_thread(self.cache.get_many, list(by_key)))
+        replies = from_cache(by_key, await asyncio.to_thread(self._stored, by_key, card, shown))
         new = {key: request for key, request in by_key.items() if key not in replies}
         async with child_runs(card.name, [_sent(request) for request in requests]) as report:
             try:
@@ -77,16 +77,31 @@ class Context:
         return [replies[key] for key in keys]
 
     async def score(self, role: str, query: str, texts: Sequence[str]) -> list[float]:
-        """A text model's score of each text against the query."""
+        """A text model's score of each text against the query. Only those that are not in the cache go to the model."""
         card, started = await self.card(role), time.perf_counter()
+        keys = {text: key_of("score", card.name, card.revision, query, text) for text in texts}
+        stored = await asyncio.to_thread(self.cache.get_many, list(keys.values()))
+        scores = {text: float(value) for text, value in zip(keys, stored, strict=True) if value}
+        new = [text for text in keys if text not in scores]
         async with child_runs(card.name, [f"{query}\n\n{text}" for text in texts]) as report:
-            returned = await self.models[role].score(query, texts) if texts else []
-            scores = checked_scores(card.name, len(texts), returned)
-            for text, score in zip(texts, scores, strict=True):
-                seconds = time.perf_counter() - started
-                report.append(Call(card.name, "score", f"{query}\n\n{text}", "", score, seconds=seconds))
+            if new:
+                returned = await self.models[role].score(query, new)
+                scores |= zip(new, checked_scores(card.name, len(new), returned), strict=True)
+                await asyncio.to_thread(self.cache.put_many, {keys[text]: b"%r" % scores[text] for text in new})
+            for text in texts:
+                call = Call(card.name, "score", f"{query}\n\n{text}", "", scores[text], cached=text not in new)
+                report.append(replace(call, seconds=time.perf_counter() - started))
         self.calls.extend(report)
-        return scores
+        return [scores[text] for text in texts]
+
+    def _stored(self, requests: dict[str, Request], card: Card, shown: object) -> list[bytes | None]:
+        """Each request's cached reply. What was written about a file is costly, and serves in any number format."""
+        stored = dict(zip(requests, self.cache.get_many(list(requests)), strict=True))
+        for key, request in requests.items():
+            if shown and isinstance(request, Write) and not stored[key]:
+                others = [key_of("reply", card.name, revision, shown, request) for revision in card.other_formats]
+                stored[key] = next(filter(None, self.cache.get_many(others)), None)
+        return list(stored.values())
 
 
 _KINDS: dict[type, Any] = {Check: "check", Likelihood: "likelihood", Write: "write"}

@@ -10,9 +10,8 @@ from askrank.values.state import Look, Task
 
 
 async def describe_and_answer(task: Task, view: View, context: Context) -> Look:
-    description, replies = await asyncio.gather(
-        describe(view, context), context.ask("model", requests_for(task, view, context), view)
-    )
+    requests = requests_for(task.questions, task.reading, view, context)
+    description, replies = await asyncio.gather(describe(view, context), context.ask("model", requests, view))
     return Look(evidence_from(task.questions, replies), description=description)
 
 

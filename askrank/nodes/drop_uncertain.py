@@ -21,7 +21,7 @@ async def drop_uncertain(state: State, context: Context) -> Update:
     failures = [look.failed for look in state.looks.values() if look.failed]
     if failures and not state.seen():
         raise ModelError(f"Every call to the model failed, so nothing was reranked. {failures[0]}")
-    looks = {key: _counted(look) for key, (_, look) in state.seen().items()}
+    looks = {key: with_answer_signals(look) for key, (_, look) in state.seen().items()}
     dropped = [
         {"id": state.items[int(key)].id, "question": evidence.question, "answer": evidence.answer}
         for key, look in looks.items()
@@ -41,7 +41,8 @@ def is_uncertain(answer: str) -> bool:
     return re.findall(r"[^\W_]+", answer.casefold()) in ([], ["uncertain"])
 
 
-def _counted(look: Look) -> Look:
+def with_answer_signals(look: Look) -> Look:
+    """Mark the Uncertain answers, and add the signals that the closed answers make."""
     marked = tuple(replace(evidence, uncertain=is_uncertain(evidence.answer)) for evidence in look.evidence)
     closed = [evidence for evidence in marked if evidence.log_odds is not None]
     whole = [_value(evidence) for evidence in closed if evidence.phrase is None]

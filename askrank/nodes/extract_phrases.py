@@ -23,7 +23,7 @@ async def extract_phrases(state: State, context: Context) -> Update:
     """There is one text to read, or one for each candidate when texts are ranked."""
     texts = list(dict.fromkeys(state.text_of(item) for item in state.items[: state.plan.looks]))
     notes = list(state.notes)
-    readings = await asyncio.gather(*(_read(text, notes, context) for text in texts))
+    readings = await asyncio.gather(*(_read(text, state.plan.detailed > 0, notes, context) for text in texts))
     return {"readings": dict(zip(texts, readings, strict=True)), "notes": list(dict.fromkeys(notes))}
 
 
@@ -46,24 +46,26 @@ def parts_of(text: str) -> list[str]:
     return [" ".join(tokens[start:end]) for start, end in zip(cuts, [*cuts[1:], len(tokens)], strict=True)]
 
 
-async def _read(text: str, notes: list[str], context: Context) -> Reading:
+async def _read(text: str, split: bool, notes: list[str], context: Context) -> Reading:
     reading = read(text)
     try:
         phrases, names, readable = await asyncio.gather(
-            _phrases(reading, context), find_names(reading, context), is_readable(reading.subject, context)
+            _phrases(reading, split, context), find_names(reading, context), is_readable(reading.subject, context)
         )
     except CallError as error:
         notes.append(f"The query is asked as a whole, since it could not be split into key phrases: {error}")
         return replace(reading, phrases=(reading.subject,), readable=False)
     if not readable:
+        # Any foreign word looks like a name.
+        names = () if without_names(reading.subject, names) else names
         known = " or ".join(context.settings.languages)
         notes.append(f"The query may not be in {known}, which the models read, so no result is ruled out.")
     settled = [rest for phrase in phrases or [reading.subject] if (rest := without_names(phrase, names))]
     return replace(reading, phrases=tuple(dict.fromkeys(settled)), names=names, readable=readable)
 
 
-async def _phrases(reading: Reading, context: Context) -> list[str]:
-    if reading.is_question or len(reading.subject.split()) < 3 or not context.wants("phrases"):
+async def _phrases(reading: Reading, split: bool, context: Context) -> list[str]:
+    if not split or reading.is_question or len(reading.subject.split()) < 3 or not context.wants("phrases"):
         return []
     parts = parts_of(reading.subject)
     tokens = max(_PHRASE_TOKENS // len(parts), _FEWEST_TOKENS)

@@ -12,8 +12,10 @@ from askrank.media.sources import digest
 from askrank.nodes.context import Context
 from askrank.nodes.kept import kept
 from askrank.nodes.wording import read
+from askrank.tools.cache import key_of
 from askrank.tools.embedding import Embedded, embed_media, embedding_key, pack_spans, score, unpack_spans
 from askrank.tools.protocols import Vectors
+from askrank.tools.windows import checked_vectors
 from askrank.values.candidate import FirstStage, Item, Skipped
 from askrank.values.errors import InputError, MediaError
 
@@ -50,11 +52,19 @@ def in_order(items: list[Item], kind: FirstStage) -> list[Item]:
 
 
 async def embed_queries(texts: list[str], context: Context) -> Vectors:
-    """Scaled so that a product with a picture's vector is a logit."""
-    subjects = [read(text).subject for text in texts]
+    """A row for each text, scaled so that its product with a picture's vector is a logit. The rows are cached."""
     encoder = await context.models.get("encoder")
-    vectors: Vectors = await encoder.embed_texts(subjects) * np.float32(await encoder.scale())
-    return vectors
+    card = await encoder.card()
+    subjects = [read(text).subject for text in texts]
+    keys = {text: key_of("query", card.name, card.revision, context.settings.precision, text) for text in subjects}
+    stored = dict(zip(keys, await asyncio.to_thread(context.cache.get_many, list(keys.values())), strict=True))
+    rows = {text: np.frombuffer(value, np.float32) for text, value in stored.items() if value}
+    new = [text for text in keys if text not in rows]
+    if new:
+        vectors = checked_vectors(await encoder.embed_texts(new), card.name) * await encoder.scale()
+        rows |= zip(new, vectors.astype(np.float32), strict=True)
+        await asyncio.to_thread(context.cache.put_many, {keys[text]: rows[text].tobytes() for text in new})
+    return np.stack([rows[text] for text in subjects])
 
 
 async def encode(query: str, items: list[Item], context: Context) -> tuple[list[Item], list[Skipped]]:

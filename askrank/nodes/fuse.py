@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from askrank.nodes.context import Context
 from askrank.nodes.first_stage import refuse_if_none_readable
@@ -10,37 +10,58 @@ from askrank.nodes.fusion import Signals, centred, min_max, standard
 from askrank.nodes.verdict import doubts, judged
 from askrank.values.candidate import Item, Skipped
 from askrank.values.ranking import Ranking, Result
+from askrank.values.settings import Settings
 from askrank.values.state import Look, State, Update
 from askrank.values.weights import FIRST_STAGE
 
 
-async def fuse(state: State, context: Context) -> Update:
-    """Contenders are ordered by the weighted sum of their signals. The rest keep their order below them."""
-    plan, settings = state.plan, context.settings
-    entries = [(item, state.looks.get(str(place), Look())) for place, item in enumerate(state.items)]
-    skipped = [Skipped(item.id, look.unreadable) for item, look in entries if look.unreadable]
-    count = sum(not look.unreadable for _, look in entries[: plan.contenders])
-    shortlisted = sum(not look.unreadable for _, look in entries[: settings.k])
-    entries = [(item, look) for item, look in entries if not look.unreadable]
-    refuse_if_none_readable(len(entries), skipped)
+@dataclass(frozen=True)
+class Weighed:
+    """The readable candidates, each by its index in `State.items`."""
 
-    first = [item.score or 0.0 for item, _ in entries]
-    contenders: list[Signals] = [look.signals for _, look in entries[:count]] if count > 1 else [{}] * count
-    weights = {n: w for n, w in plan.weights.fusion.items() if n == FIRST_STAGE or any(n in s for s in contenders)}
-    if summed := settings.fusion == "minmax":
+    order: list[int]
+    parts: dict[int, dict[str, float]]
+    """Each signal's weighted part in the candidate's total."""
+    weights: dict[str, float]
+
+
+def weigh(state: State, settings: Settings) -> Weighed:
+    """Order the contenders by the weighted sum of their signals. The rest keep their order below them."""
+    plan = state.plan
+    readable = [index for index in range(len(state.items)) if not _look(state, index).unreadable]
+    contenders = [index for index in readable if index < plan.contenders]
+    first = [state.items[index].score or 0.0 for index in readable]
+    signals: list[Signals] = [_look(state, index).signals if len(contenders) > 1 else {} for index in contenders]
+    weights = {n: w for n, w in plan.weights.fusion.items() if n == FIRST_STAGE or any(n in s for s in signals)}
+    if settings.fusion == "minmax":
         weights = {name: math.copysign(1, weight) for name, weight in weights.items() if weight}
-        parts = _min_max_parts(first, shortlisted, contenders, weights)
+        parts = _min_max_parts(first, sum(index < settings.k for index in readable), signals, weights)
     else:
-        parts = _fitted_parts(first if plan.weights.logits else standard(first, settings.k), contenders, weights)
-    totals = [sum(part.values()) for part in parts]
-    order = [*sorted(range(count), key=lambda place: -totals[place]), *range(count, len(entries))]
+        parts = _fitted_parts(first if plan.weights.logits else standard(first, settings.k), signals, weights)
+    by_index = dict(zip(readable, parts, strict=True))
+    contenders.sort(key=lambda index: -sum(by_index[index].values()))
+    return Weighed([*contenders, *readable[len(contenders) :]], by_index, weights)
 
+
+async def fuse(state: State, context: Context) -> Update:
+    """Make the ranking: each result's place, score and verdict."""
+    plan, settings = state.plan, context.settings
+    entries = [(item, _look(state, index)) for index, item in enumerate(state.items)]
+    skipped = [Skipped(item.id, look.unreadable) for item, look in entries if look.unreadable]
+    refuse_if_none_readable(len(entries) - len(skipped), skipped)
+
+    weighed = weigh(state, settings)
+    weights = weighed.weights
+    totals = {index: sum(parts.values()) for index, parts in weighed.parts.items()}
+    first_ranks = {index: rank for rank, index in enumerate(totals, 1)}
+    middle = statistics.fmean(list(totals.values())[: settings.k] or [0.0])
     results, ceiling = [], 1.0
-    middle = statistics.fmean(totals[: settings.k] or [0.0])
-    for place in order:
-        score = totals[place] / max(len(weights), 1) if summed else _sigmoid(totals[place] - middle)
+    for index in weighed.order:
+        total = totals[index]
+        score = total / max(len(weights), 1) if settings.fusion == "minmax" else _sigmoid(total - middle)
         ceiling = max(min(ceiling, score), 0.0)
-        results.append(_result(*entries[place], place + 1, ceiling, parts[place] if place < count else {}, state))
+        parts = weighed.parts[index] if index < plan.contenders else {}
+        results.append(_result(*entries[index], first_ranks[index], ceiling, parts, state))
 
     verdicts = {result.match for result in results if result.evidence or result.failed}
     found = True if True in verdicts else False if verdicts == {False} or not results else None
@@ -59,6 +80,10 @@ async def fuse(state: State, context: Context) -> Update:
         notes=(*state.notes, *(doubts(results) if found is False else ())),
     )
     return {"ranking": ranking}
+
+
+def _look(state: State, index: int) -> Look:
+    return state.looks.get(str(index)) or Look()
 
 
 def _fitted_parts(first: list[float], contenders: list[Signals], weights: Signals) -> list[dict[str, float]]:

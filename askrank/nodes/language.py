@@ -30,11 +30,16 @@ async def is_readable(text: str, context: Context) -> bool:
     return bool(named) and named <= languages
 
 
+def word_count(word: str) -> int:
+    """How often the word was counted for the English dictionary. The first call reads that, and blocks."""
+    return _dictionary()[word.lower()]
+
+
 def _is_plainly_english(text: str) -> bool:
     """One or two words must be common, since "playa" is in the dictionary too. A longer text may have a slip in it."""
     found = re.findall(r"[^\W\d_]+", text.lower())
     least = 1 if len(found) > 2 else _COMMON
-    return bool(found) and sum(_dictionary()[word] < least for word in found) <= len(found) // 8
+    return bool(found) and sum(word_count(word) < least for word in found) <= len(found) // 8
 
 
 @cache

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from askrank.media.sources import reference
 from askrank.nodes.context import Context
+from askrank.nodes.drop_uncertain import PHRASES, WEAKEST
 from askrank.nodes.first_stage import encode, in_order, kind_of, readable, refuse_if_none_readable
 from askrank.nodes.fusion import count_contenders
 from askrank.nodes.wording import read
@@ -16,7 +17,7 @@ from askrank.values.errors import InputError
 from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.settings import Settings
 from askrank.values.state import Plan, State, Update
-from askrank.values.weights import Setup
+from askrank.values.weights import Setup, Weights
 
 _ITEM = TypeAdapter(Item)
 
@@ -42,8 +43,9 @@ async def shortlist(state: State, context: Context) -> Update:
     setup = await _setup(kind, items, context)
     weights = await asyncio.to_thread(context.weights.find, setup, settings)
     contenders = count_contenders([item.score or 0.0 for item in items], weights, settings)
-    looks = max(contenders if contenders > 1 else 0, explained)
-    plan = Plan(setup, contenders, min(looks, len(items)), weights, context.options)
+    looks = min(max(contenders if contenders > 1 else 0, explained), len(items))
+    detailed = looks if _phrases_decide(weights, settings) else min(explained, looks)
+    plan = Plan(setup, contenders, looks, weights, context.options, explained, detailed)
     capped = settings.only_matches and looks < min(limit or len(items), len(items))
     notes = [f"Only the first {looks} candidates were checked. Raise max_looks to check more."] if capped else []
     # A checkpointed thread still holds its last run.
@@ -65,6 +67,11 @@ def _explained(limit: int | None, settings: Settings) -> int:
     if settings.only_matches:
         return settings.max_looks or limit or settings.k
     return min(settings.explain, limit or settings.explain)
+
+
+def _phrases_decide(weights: Weights, settings: Settings) -> bool:
+    """Whether key phrases can change what is returned. A recipe with no such signal has its own use for them."""
+    return settings.only_matches or weights.fusion.get(PHRASES) != 0 or bool(weights.fusion.get(WEAKEST))
 
 
 def _items(candidates: list[Any]) -> list[Item]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from askrank.tools.protocols import Vectors
+from askrank.values.errors import ModelError
 
 
 def embed_whole(texts: Sequence[str], fits: Callable[[str], bool], embed: Callable[[list[str]], Vectors]) -> Vectors:
@@ -26,6 +27,13 @@ def windows(text: str, fits: Callable[[str], bool]) -> list[str]:
         else:
             packed += _halves(sentence, fits)
     return packed
+
+
+def checked_vectors(vectors: Vectors, model: str) -> Vectors:
+    """Raise ModelError unless every number is finite, so that no other kind is cached or indexed."""
+    if not np.isfinite(vectors).all():
+        raise ModelError(f"{model} gave a vector that is not finite. Set precision to bfloat16 or float32.")
+    return vectors
 
 
 def unit(vectors: Vectors) -> Vectors:

@@ -63,7 +63,7 @@ class Look:
 
 @dataclass(frozen=True)
 class Plan:
-    """What the shortlist decided. Both counts are from the top of `State.items`."""
+    """What the shortlist decided. The counts are from the top of `State.items`."""
 
     setup: Setup = field(default_factory=Setup)
     contenders: int = 0
@@ -71,6 +71,10 @@ class Plan:
     weights: Weights = field(default_factory=Weights)
     options: dict[str, Any] = field(default_factory=dict)
     """The call's own options, which later nodes see in their settings and prompts."""
+    explained: int = 0
+    """How many of the best results get evidence for each key phrase."""
+    detailed: int = 0
+    """How many candidates are asked about the key phrases in their first look."""
 
 
 class Input(TypedDict, total=False):
@@ -128,6 +132,23 @@ class State(BaseModel):
 
     def text_of(self, item: Item) -> str:
         return self.query if item.text is None else item.text
+
+    def questions_for(self, item: Item) -> list[Question]:
+        return [q for q in self.questions if q.about in (None, item.text) and q.media in (None, item.media)]
+
+    def task(self, index: int) -> "Task":
+        """The first look at one candidate."""
+        item = self.items[index]
+        questions = self.questions_for(item)
+        about_the_whole = [question for question in questions if question.phrase is None]
+        return Task(
+            key=str(index),
+            item=item,
+            reading=self.readings[self.text_of(item)],
+            questions=questions if index < self.plan.detailed else about_the_whole or questions,
+            contender=self.plan.contenders > 1 and index < self.plan.contenders,
+            plan=self.plan,
+        )
 
     def seen(self) -> dict[str, tuple[Item, Look]]:
         """The candidates that were looked at without failure, by their key in `looks`."""

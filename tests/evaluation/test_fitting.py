@@ -11,9 +11,9 @@ from askrank.evaluation.cases import Selection, prepare
 from askrank.evaluation.fitting import Sample, cross_validate, fit
 from askrank.evaluation.trial import first_stage, run_trial
 from askrank.tools.weights import SHIPPED, read_weights
-from askrank.values.errors import InputError, StoreError
+from askrank.values.errors import InputError, ModelError, StoreError
 from askrank.values.weights import Setup, Weights
-from tests.fakes import COLOURS, fake_reranker, swatches
+from tests.fakes import COLOURS, ColourEncoder, ColourModel, WordScorer, fake_reranker, swatches
 
 START = Weights({"first_stage": 1, "good": 1, "noise": 1}, {"good": 1, "bias": 0}, 4.0, 8, logits=True)
 
@@ -65,6 +65,36 @@ async def test_a_fit_becomes_the_default_only_if_it_is_sound(labelled):
     assert {setup.first_stage for setup in saved} == {"fake:encoder", "scores", "order"}
     ranking = await Library(labelled[1], fake_reranker()).asearch("red")
     assert ranking.steps[0].output["plan"]["weights"]["margin"] == calibration.weights.margin is not None
+
+
+async def test_nothing_is_fitted_from_looks_that_failed(labelled):
+    class Flaky(ColourModel):
+        async def ask(self, requests, view=None):
+            broken = ColourModel(fails=["orange"] if any("white a" in r.prompt for r in requests) else [])
+            return await broken.ask(requests, view)
+
+    library = Library(labelled[1], fake_reranker(model=Flaky(), margin=100, cache_gigabytes=0))
+    cases = await prepare(labelled[0], library, Selection())
+    with pytest.raises(ModelError, match=r"Nothing was fitted.*The model broke on orange"):
+        await calibrate(cases.cases, library.reranker, 3)
+
+
+@pytest.mark.parametrize("recipe", ["verify", "visa"])
+async def test_from_kept_replies_a_refit_and_other_fusions_call_no_model(labelled, recipe, monkeypatch):
+    async def measure(**settings):
+        library = Library(labelled[1], fake_reranker(recipe=recipe, **settings))
+        cases = await prepare(labelled[0], library, Selection())
+        await run_trial(cases, library.reranker)
+        return await calibrate(cases.cases, library.reranker, 3)
+
+    [first] = await measure(fusion="minmax")
+    calls = {ColourModel: ["ask"], ColourEncoder: ["embed_texts", "embed_pictures", "scale"], WordScorer: ["score"]}
+    for model, methods in calls.items():
+        for method in methods:
+            monkeypatch.setattr(model, method, lambda *_, method=method: pytest.fail(f"{method} was called."))
+    for settings in ({}, {"weights": {"first_stage": 0.1}}):
+        [again] = await measure(**settings)
+        assert again.weights == first.weights
 
 
 @pytest.mark.parametrize("direction", ["text-to-media", "media-to-text"])

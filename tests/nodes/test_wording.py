@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from askrank.nodes.drop_uncertain import closed_answer, is_uncertain
 from askrank.nodes.extract_phrases import own_phrases, parts_of
-from askrank.nodes.names import without_names
+from askrank.nodes.names import possible_names, without_names
 from askrank.nodes.wording import read, words
 from askrank.nodes.write_open_questions import lawful_questions
 from askrank.values.errors import InputError
@@ -94,3 +94,24 @@ def test_names_become_someone():
     assert without_names("Priya Patel holding a dog", ("Priya",)) == "someone holding a dog"
     assert without_names("me and tom", ("tom",)) == ""
     assert without_names("a tomato", ("tom",)) == "a tomato"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "a dog that is not running",
+        "dog NOT running",
+        "A Dog That Is Not Running",
+        "dog that isn't running",
+        "dog that isnt running",
+        "nobody running",
+        "never barely very happy",
+        "dog without water",
+    ],
+)
+def test_an_everyday_word_is_never_a_name(query):
+    assert possible_names(query) == []
+
+
+def test_a_name_may_be_typed_in_lower_case_or_be_a_word_with_a_capital():
+    assert possible_names("sarah's dog with Mark and priya") == ["sarah", "Mark", "priya"]

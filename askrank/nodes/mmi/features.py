@@ -13,6 +13,7 @@ from askrank.nodes.first_stage import embed_queries
 from askrank.nodes.kept import kept
 from askrank.nodes.views import view_of
 from askrank.tools.protocols import Vectors, View
+from askrank.tools.windows import checked_vectors
 from askrank.values.candidate import Item
 from askrank.values.ranking import Region
 
@@ -23,8 +24,8 @@ _DETECTED_SIDE = 640
 
 async def query_vector(text: str, context: Context) -> Vectors:
     """The encoder's, scaled to give logits."""
-    vectors = await _vectors("encoder", ("query", text), "", lambda: embed_queries([text], context), context)
-    vector: Vectors = vectors[0]
+    await context.card("encoder")
+    vector: Vectors = (await embed_queries([text], context))[0]
     return vector
 
 
@@ -90,7 +91,7 @@ async def _vectors(
     role: str, what: object, digest: str, embed: Callable[[], Awaitable[Vectors]], context: Context
 ) -> Vectors:
     async def make() -> bytes:
-        return safetensors.numpy.save({"vectors": await embed()})
+        return safetensors.numpy.save({"vectors": checked_vectors(await embed(), (await context.card(role)).name)})
 
     return safetensors.numpy.load(await _kept(role, what, digest, make, context))["vectors"]
 
