@@ -30,6 +30,6 @@ def forget(reranker):
 
 
 def cool(reranker):
-    held = getattr(reranker.models["model"], "_hot", {})
+    held = reranker.models["model"]._hot
     for key in [key for key in held if isinstance(key, str)]:
         del held[key]

@@ -85,7 +85,7 @@ def cross_encoder(args):
         return files[encoder.rank(QUESTION.format(query.rstrip(" .")), pictures, batch_size=10)[0]["corpus_id"]]
 
     rank(WARM_UP, next(iter(top.values()))[:1])
-    return timed(args, args.queries, lambda query: rank(query, top[query]))
+    return timed(args, args.rival or args.queries, lambda query: rank(query, top[query]))
 
 
 def plain_calls(args):
@@ -139,8 +139,8 @@ def search(args, *, cached, every=False):
 
     def before(query):
         """No reply is cached and no picture's keys and values are in memory, whether or not its features are kept."""
-        forget(reranker)
         items = run_sync(library.afirst_stage(query, 20)) if cached else []
+        forget(reranker)
         for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
             run_sync(model.open(run_sync(view_of(item, reranker.settings, reranker.cache))))
         cool(reranker)
@@ -261,6 +261,8 @@ def main():
     parser.add_argument("data", type=Path, help="holds queries.jsonl and media")
     parser.add_argument("--queries", type=int, default=30)
     parser.add_argument("--few", type=int, default=3, help="of those, for plain calls and for askrank with all 20")
+    parser.add_argument("--rival", type=int, help="of those, for sentence-transformers, whose time hardly varies")
+    parser.add_argument("--skip", nargs="+", default=[], metavar="WORD", help="leave out rows with one in their name")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--row", help=argparse.SUPPRESS)
@@ -278,7 +280,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         in_own_process("prepare", scratch)
         for group in args.only:
-            for name in GROUPS[group]:
+            for name in (name for name in GROUPS[group] if not any(word in name for word in args.skip)):
                 row = results[name] = in_own_process(name, scratch)
                 ratio = results[next(iter(GROUPS[group]))]["seconds"] / row["seconds"]
                 recall = f"{100 * row['recall']:.0f}" if "recall" in row else ""

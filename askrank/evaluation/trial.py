@@ -12,9 +12,9 @@ from askrank.evaluation.metrics import Metrics, Paired, first_right, measure, pa
 from askrank.graph.reranker import Reranker
 from askrank.library.cluster import mapper
 from askrank.library.work import Out, Work
-from askrank.tools.registry import ROLES
 from askrank.values.errors import InputError
 from askrank.values.ranking import Ranking
+from askrank.values.roles import ROLES
 from askrank.values.state import Input
 
 Progress: TypeAlias = Callable[[int, int], None]

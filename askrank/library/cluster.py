@@ -87,7 +87,7 @@ def _run(
     blocks = [{"block": pickle.dumps(numbered[at : at + size])} for at in range(0, len(rows), size)]
     actors = min(actors, len(blocks))
     # An actor has another working folder.
-    settings |= {name: value.expanduser().absolute() for name, value in settings.items() if isinstance(value, Path)}
+    settings |= {name: value.absolute() for name, value in settings.items() if isinstance(value, Path)}
     dataset = ray.data.from_items(blocks, override_num_blocks=len(blocks))
     dataset.context.enable_progress_bars = dataset.context.print_on_execution_start = False
     dataset = dataset.map(

@@ -10,8 +10,6 @@ from askrank.values.errors import InputError
 from askrank.values.roles import ROLES, STANDS_IN
 from askrank.values.settings import Settings
 
-__all__ = ["BACKENDS", "ROLES", "Models"]
-
 BACKENDS: dict[str, dict[str, str]] = {
     "model": {
         "hf": "askrank.tools.hf.model:TransformersModel",
