@@ -17,21 +17,21 @@ from pathlib import Path
 import numpy as np
 
 from askrank.graph.reranker import Reranker
+from askrank.inference.embedding import Embedded, embedding_key
 from askrank.library.catalogue import Catalogue
 from askrank.library.library import Library
 from askrank.library.store import File, Store
-from askrank.tools.embedding import Embedded, embedding_key
 from askrank.tools.protocols import Card
-from askrank.tools.windows import unit
+from askrank.tools.windows import l2_normalize
 
 WIDTH, TOP, QUERIES, BATCH = 768, 20, 100, 16_384
 random = np.random.default_rng(0)
-SPECTRUM = unit(random.permutation(np.arange(1.0, WIDTH + 1) ** -0.35))
-PICTURES, TEXTS = unit(random.standard_t(2, (2, WIDTH)))
+SPECTRUM = l2_normalize(random.permutation(np.arange(1.0, WIDTH + 1) ** -0.35))
+PICTURES, TEXTS = l2_normalize(random.standard_t(2, (2, WIDTH)))
 
 
 def noise(count):
-    return unit(random.standard_normal((count, WIDTH), np.float32) * SPECTRUM)
+    return l2_normalize(random.standard_normal((count, WIDTH), np.float32) * SPECTRUM)
 
 
 SUBJECTS = noise(2000)
@@ -42,11 +42,11 @@ def pictures(count):
     rows = 1.3 * PICTURES + SUBJECTS[random.zipf(1.2, count) % len(SUBJECTS)] + 0.8 * noise(count)
     bursts = count // 16
     rows[: 4 * bursts] = np.repeat(rows[:bursts], 4, axis=0) + 0.1 * noise(4 * bursts)
-    return unit(rows)
+    return l2_normalize(rows)
 
 
 def texts(count):
-    return unit(2.0 * TEXTS + 0.6 * SUBJECTS[random.integers(200, size=count)] + noise(count))
+    return l2_normalize(2.0 * TEXTS + 0.6 * SUBJECTS[random.integers(200, size=count)] + noise(count))
 
 
 def timed(function, *arguments):

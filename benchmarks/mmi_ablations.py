@@ -15,8 +15,8 @@ from askrank.evaluation.cases import Selection, prepare
 from askrank.evaluation.fitting import Sample, cross_validate
 from askrank.evaluation.metrics import paired
 from askrank.evaluation.trial import rank_all
-from askrank.evaluation.tuning_examples import without
 from askrank.graph.recipes import MMI, VERIFY
+from askrank.training.examples import without
 
 SHORTLIST = {"max_looks": 5, "margin": 4.0}
 QUICK = {

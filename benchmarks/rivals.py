@@ -53,7 +53,7 @@ def top_twenty(args):
 
 def prepare(args):
     from askrank import Library
-    from askrank.tools.loop import run_sync
+    from askrank.runtime.loop import run_sync
 
     library = Library(args.media)
     queries = [one["query"] for one in labelled(args.data, args.queries)]
@@ -126,23 +126,23 @@ def papers_schedule(args):
 
 def search(args, *, cached, every=False):
     from askrank import Library, Reranker
-    from askrank.nodes.fusion import count_contenders
-    from askrank.nodes.views import view_of
-    from askrank.tools.loop import run_sync
-    from askrank.values.weights import Setup
+    from askrank.inference.media_input import media_input_of
+    from askrank.runtime.loop import run_sync
+    from askrank.scoring.fusion import count_contenders
+    from askrank.values.weights import FitKey
 
     library = Library(args.media, Reranker(**{"max_looks": 20, "margin": 1e9} if every else {}))
     reranker = library.reranker
     library.search(WARM_UP, max_looks=1)
     model = reranker.models["model"]
-    weights = reranker.context.weights.find(Setup("verify", f"hf:{MODEL}", f"hf:{ENCODER}"), reranker.settings)
+    weights = reranker.context.weights.find(FitKey("verify", f"hf:{MODEL}", f"hf:{ENCODER}"), reranker.settings)
 
     def before(query):
         """No reply is cached and no picture's keys and values are in memory, whether or not its features are kept."""
         items = run_sync(library.afirst_stage(query, 20)) if cached else []
         forget(reranker)
         for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
-            run_sync(model.open(run_sync(view_of(item, reranker.settings, reranker.cache))))
+            run_sync(model.open(run_sync(media_input_of(item, reranker.settings, reranker.cache))))
         cool(reranker)
 
     count = args.few if every else args.queries
@@ -179,7 +179,7 @@ def batched_loop(args):
 
 def index(args):
     from askrank import Library
-    from askrank.tools.loop import run_sync
+    from askrank.runtime.loop import run_sync
 
     library = Library(args.scratch / "large")
     run_sync(library.reranker.models.encoder.embed_pictures([Image.new("RGB", (224, 224))]))

@@ -25,10 +25,10 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from askrank.prompts.loader import Prompts
-from askrank.tools.cache import Cache
+from askrank.storage.cache import Cache
 from askrank.tools.hf.loading import Placement, network, placement, pretrained
 from askrank.tools.hf.model import TransformersModel
-from askrank.tools.protocols import Check, Likelihood, Request, View, Write
+from askrank.tools.protocols import Check, Likelihood, MediaInput, Request, Write
 from askrank.values.settings import Settings
 
 QUERY = "a striped cat sitting beside a cup of coffee"
@@ -103,7 +103,7 @@ def paper(plain: Any, processor: Any, pictures: Sequence[Image.Image]) -> tuple[
     return time.perf_counter() - started, written
 
 
-async def ours(model: TransformersModel, requests: Sequence[Request], views: Sequence[View]) -> tuple[float, int]:
+async def ours(model: TransformersModel, requests: Sequence[Request], views: Sequence[MediaInput]) -> tuple[float, int]:
     """Seconds and tokens written: one concurrent call per candidate, as the graph makes them."""
     model.cool()
     started = time.perf_counter()
@@ -111,7 +111,7 @@ async def ours(model: TransformersModel, requests: Sequence[Request], views: Seq
     return time.perf_counter() - started, sum(reply.tokens_out for own in replies for reply in own)
 
 
-def copies_of(views: Sequence[View], model: TransformersModel, count: int) -> list[View]:
+def copies_of(views: Sequence[MediaInput], model: TransformersModel, count: int) -> list[MediaInput]:
     """Each query's own candidates, which share no prefix with another's. Their features are cached already."""
     cache, copies = Cache(SETTINGS.cache_gigabytes), []
     for view in views:
@@ -143,7 +143,9 @@ async def compare(name: str, arguments: argparse.Namespace) -> None:
 
     # The tuned path changes the network, so it has its turn second.
     model.network = plain
-    views = [View(str(place), (), lambda side, picture=picture: [picture]) for place, picture in enumerate(pictures)]
+    views = [
+        MediaInput(str(place), (), lambda side, picture=picture: [picture]) for place, picture in enumerate(pictures)
+    ]
     await asyncio.gather(*(model.open(view) for view in views))
     recipes = {"visa": visa_requests(), "verify": verify_requests()}
     for recipe, requests in recipes.items():

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from askrank import Reranker
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from askrank.tools.protocols import Card, Check, Likelihood, Reply
 from askrank.tools.registry import BACKENDS
-from askrank.tools.windows import unit
+from askrank.tools.windows import l2_normalize
 from askrank.values.errors import CallError
 
 COLOURS = ["red", "green", "blue", "yellow", "purple", "orange", "white"]
@@ -64,7 +64,7 @@ class ColourModel:
             return Reply(self.language)
         if request.schema:
             return Reply('{"questions": ["What colour is it?"]}')
-        return Reply(request.copies if self.phrases is None else self.phrases)
+        return Reply(request.draft_text if self.phrases is None else self.phrases)
 
 
 class ColourEncoder:
@@ -80,7 +80,7 @@ class ColourEncoder:
         return 10.0
 
     async def embed_pictures(self, pictures):
-        return unit(np.array([[*np.asarray(picture).mean((0, 1)), 100] for picture in pictures]))
+        return l2_normalize(np.array([[*np.asarray(picture).mean((0, 1)), 100] for picture in pictures]))
 
     async def embed_texts(self, texts):
         return await self.embed_pictures([swatch(next((c for c in COLOURS if c in t), "grey")) for t in texts])
@@ -109,7 +109,7 @@ class NamedModel(ColourModel):
         self.calls += 1
         if self.calls == int(os.environ.get("FAKE_HANGS", 0)):
             print("hanging", file=sys.stderr, flush=True)
-            await worker.alone(threading.Event().wait)
+            await model_queue.alone(threading.Event().wait)
         return await super().ask(requests, view)
 
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from PIL import Image
 
-from askrank.tools.protocols import View
+from askrank.tools.protocols import MediaInput
 
 
 @dataclass
@@ -30,7 +30,7 @@ HANG, DIE = "hang", "die"
 
 def view(*sizes, colour="red"):
     times = tuple(map(float, range(len(sizes)))) if len(sizes) > 1 else ()
-    return View(colour, times, lambda side: [Image.new("RGB", size, colour) for size in sizes or [(96, 64)]])
+    return MediaInput(colour, times, lambda side: [Image.new("RGB", size, colour) for size in sizes or [(96, 64)]])
 
 
 class Loopback(ThreadingHTTPServer):

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from askrank import Library, Reranker
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from tests.pages import render_pages
 
 pytestmark = pytest.mark.models
@@ -147,5 +147,5 @@ async def test_the_event_loop_runs_on_while_32_queries_wait_for_the_models(reran
 
     searches = asyncio.gather(*(library.asearch(f"cat {n}", max_looks=1) for n in range(32)))
     while not searches.done():
-        assert await worker.alone(hold)
+        assert await model_queue.alone(hold)
     assert {ranking[0].id for ranking in await searches} == {"chelsea.png"}

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, PositiveInt
 
 from askrank.agents.documents import MediaKey, candidate_of, ranked, unreadable
 from askrank.graph.reranker import Reranker
-from askrank.tools.loop import run_sync
+from askrank.runtime.loop import run_sync
 from askrank.values.candidate import Candidate
 from askrank.values.errors import InputError
 

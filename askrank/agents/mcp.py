@@ -17,11 +17,11 @@ from PIL import Image
 
 from askrank.agents.folder import DESCRIPTION, NAME, USUAL_RESULTS, Count, FolderSearch, Query
 from askrank.agents.replies import artifact, label, shown, summary
+from askrank.display.wording import printable
 from askrank.library.library import Library
 from askrank.media.read import thumbnail
 from askrank.tools.extras import import_extra
-from askrank.tools.protocols import Check, View
-from askrank.trace.wording import printable
+from askrank.tools.protocols import Check, MediaInput
 from askrank.values.errors import AskRankError, MediaError
 from askrank.values.ranking import Result
 
@@ -83,7 +83,7 @@ async def _warm(searcher: FolderSearch) -> None:
         await searcher.refresh()
         await reranker.aembed_query("a picture")
         if (await reranker.models.name()).startswith(("hf:", "ollama:")):  # a hosted model has nothing to load
-            blank = View(uuid.uuid4().hex, (), lambda side: [Image.new("RGB", (64, 64))])
+            blank = MediaInput(uuid.uuid4().hex, (), lambda side: [Image.new("RGB", (64, 64))])
             await (await reranker.models.get("model")).ask([Check("Is it dark?")], blank)
     except AskRankError as error:
         _log.warning("%s", printable(str(error)))  # the first search meets it again, and tells the client

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from askrank.trace.wording import count, failures, printable, shorten, span, subject
+from askrank.display.wording import count, failures, printable, shorten, span, subject
 from askrank.values.ranking import Ranking, Result
 from askrank.values.state import plain
 

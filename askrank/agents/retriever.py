@@ -13,10 +13,10 @@ from pydantic import ConfigDict, Field, PositiveInt
 from askrank.agents.compressor import AskRankCompressor
 from askrank.agents.documents import MediaKey, ranked
 from askrank.agents.folder import library_of
+from askrank.display.wording import span
 from askrank.graph.reranker import Reranker
 from askrank.library.library import Library
-from askrank.tools.loop import run_sync
-from askrank.trace.wording import span
+from askrank.runtime.loop import run_sync
 
 
 class AskRankRetriever(BaseRetriever):

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from askrank.agents.folder import DESCRIPTION, MOST_RESULTS, NAME, USUAL_RESULTS, Count, Folder, FolderSearch, Query
 from askrank.agents.replies import artifact, summary
+from askrank.display.wording import printable
 from askrank.graph.reranker import Reranker
-from askrank.tools.loop import run_sync
-from askrank.trace.wording import printable
+from askrank.runtime.loop import run_sync
 from askrank.values.errors import AskRankError
 
 

@@ -8,7 +8,7 @@ from typer import Option
 def cache(*, clear: Annotated[bool, Option("--clear", help="Erase them. The index stays.")] = False) -> None:
     """Show what is kept of the models' outputs: vision features, descriptions and answers."""
     from askrank.cli.output import say
-    from askrank.tools.cache import Cache
+    from askrank.storage.cache import Cache
     from askrank.values.settings import Settings
 
     kept = Cache(Settings().cache_gigabytes)

@@ -31,7 +31,7 @@ def evaluate(
     from askrank.cli.output import name_skipped, print_json, print_table, progress, say
     from askrank.evaluation import summary, trial
     from askrank.evaluation.runs import RUN, write_run
-    from askrank.tools.loop import run_sync
+    from askrank.runtime.loop import run_sync
     from askrank.trace.record import TRACE
     from askrank.trace.report import REPORT, write_report
     from askrank.values.outputs import check_outputs
@@ -43,7 +43,7 @@ def evaluate(
     rerankers = {"reranked": Reranker(**settings)}
     if against:
         rerankers[" ".join(against)] = Reranker(**settings | {"trace": None} | changes)
-    trials: dict[str, trial.Trial] = {}
+    trials: dict[str, trial.EvalRun] = {}
     for name, reranker in rerankers.items():
         cases = prepared(annotations, media, reranker, ray, quiet=bool(trials), direction=direction, **selection)
         trials.setdefault("first stage", trial.first_stage(cases))

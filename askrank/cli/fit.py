@@ -25,8 +25,8 @@ def fit(
     from askrank.cli.output import print_json, progress, say
     from askrank.evaluation.calibration import calibrate, keep
     from askrank.evaluation.summary import fit_as_dict, fit_as_lines
-    from askrank.tools.loop import run_sync
-    from askrank.tools.weights import WEIGHTS, own_file
+    from askrank.runtime.loop import run_sync
+    from askrank.storage.weights import WEIGHTS, own_file
     from askrank.trace.record import TRACE
     from askrank.values.outputs import check_outputs
 

@@ -8,8 +8,8 @@ from askrank.cli.options import Json
 def forget(folder: str, *, as_json: Json = False) -> None:
     """Erase all that is stored about FOLDER, from every index and from the cache. Its files are not touched."""
     from askrank.cli.output import print_json, say
+    from askrank.display.wording import count
     from askrank.library import erase
-    from askrank.trace.wording import count
 
     forgotten = erase.forget(folder)
     if as_json:

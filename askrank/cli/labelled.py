@@ -7,7 +7,7 @@ from askrank.cli.output import name_skipped, progress
 from askrank.evaluation.cases import Cases, Selection, prepare
 from askrank.graph.reranker import Reranker
 from askrank.library.library import Library
-from askrank.tools.loop import run_sync
+from askrank.runtime.loop import run_sync
 from askrank.values.candidate import Skipped
 
 _MOST_NAMED = 20

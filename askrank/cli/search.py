@@ -62,7 +62,7 @@ def search(
 
 def _checked_queries(query: str | None, file: Path | None) -> list[str]:
     """The one query, or the file's. A bad one is refused before any model loads."""
-    from askrank.nodes.wording import read
+    from askrank.query.parsing import read
 
     if query is not None:
         read(query)

@@ -26,15 +26,16 @@ def tune(
     from askrank import Reranker
     from askrank.cli.labelled import prepared
     from askrank.cli.output import print_json, progress, say
-    from askrank.evaluation import summary, tuning
-    from askrank.tools.loop import run_sync
+    from askrank.evaluation import summary
+    from askrank.runtime.loop import run_sync
+    from askrank.training import tuning
 
     if out:
         tuning.check_adapter_folder(out)
     make = partial(Reranker, **settings)
     tuning.check_tunable(make().settings)
     cases = prepared(annotations, media, make(), **selection)
-    course = tuning.Course(epochs, negatives, rate, held_out)
+    course = tuning.TrainConfig(epochs, negatives, rate, held_out)
     tuned = run_sync(tuning.tune(cases, make, course, out, progress))
     if as_json:
         print_json(summary.tuned_as_dict(tuned))

@@ -15,7 +15,7 @@ from askrank.values.text import read_text
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledQuery:
     id: str
     query: str
     relevant: dict[str, int]
@@ -24,7 +24,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Benchmark:
-    queries: list[Labelled]
+    queries: list[LabelledQuery]
     gallery: list[str] | None
     """What is ranked, in the annotation file's order. None is the whole folder."""
     missing: list[str]
@@ -71,7 +71,7 @@ def reverse(benchmark: Benchmark) -> Benchmark:
     for query in benchmark.queries:
         for file, grade in query.relevant.items():
             texts.setdefault(file, {})[query.id] = grade
-    queries = [Labelled(quoted(file), file, relevant) for file, relevant in texts.items() if relevant]
+    queries = [LabelledQuery(quoted(file), file, relevant) for file, relevant in texts.items() if relevant]
     return Benchmark(queries, [query.id for query in benchmark.queries], benchmark.missing)
 
 
@@ -122,14 +122,14 @@ def _number(captions: list[Entry], paragraphs: bool) -> list[Entry]:
     return numbered
 
 
-def _queries(entries: list[Entry], found: dict[str, str | None]) -> list[Labelled]:
-    queries: dict[str, Labelled] = {}
+def _queries(entries: list[Entry], found: dict[str, str | None]) -> list[LabelledQuery]:
+    queries: dict[str, LabelledQuery] = {}
     grades: dict[tuple[str, str], int] = {}
     incomplete = set()
     for entry in entries:
         # An id that was quoted already stays as it is.
         key, text = quoted(unquoted(entry.query_id)), " ".join(entry.text.split())
-        query, file = queries.setdefault(key, Labelled(key, text, {})), found.get(entry.name)
+        query, file = queries.setdefault(key, LabelledQuery(key, text, {})), found.get(entry.name)
         if query.query != text:
             raise InputError(f"{entry.at}: the id {entry.query_id!r} belongs to another query. Give each its own.")
         if grades.setdefault((key, file or entry.name), entry.grade) != entry.grade:

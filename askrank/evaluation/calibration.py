@@ -11,10 +11,10 @@ from askrank.evaluation.trial import Progress, rank_all
 from askrank.graph.reranker import Reranker
 from askrank.nodes.first_stage import order_score
 from askrank.prompts.loader import Prompts
-from askrank.tools.weights import own_file, save_weights
+from askrank.storage.weights import own_file, save_weights
 from askrank.values.errors import InputError, ModelError
 from askrank.values.ranking import Ranking
-from askrank.values.weights import Setup, Weights
+from askrank.values.weights import FitKey, FusionParams
 
 _FEWEST_QUERIES = 20
 _WIDEST_MARGIN = 4.0
@@ -23,11 +23,11 @@ _MOST_LOOKS = 10
 
 @dataclass(frozen=True)
 class Calibration:
-    setup: Setup
-    weights: Weights
+    setup: FitKey
+    weights: FusionParams
     samples: list[Sample]
     validation: Validation
-    others: dict[Setup, Weights]
+    others: dict[FitKey, FusionParams]
     """For the same model behind another system's scores, or behind a plain order."""
 
 
@@ -51,7 +51,7 @@ async def calibrate(
     negatives = await rank_all(emptied, reranker, wide | {"max_looks": 1}, progress)
     _refuse_failures([*rankings, *negatives])
 
-    by_setup: dict[Setup, list[Sample]] = {}
+    by_setup: dict[FitKey, list[Sample]] = {}
     for case, ranking, negative in zip(cases, rankings, negatives, strict=True):
         results = sorted(ranking, key=lambda result: result.first_rank)[: settings.k]
         sample = Sample(
@@ -61,7 +61,7 @@ async def calibrate(
             [result.signals for result in results[: max(ranking.looks, 1)]],
             negative[0].signals if negative else None,
         )
-        by_setup.setdefault(Setup(**ranking.steps[0].output["plan"]["setup"]), []).append(sample)
+        by_setup.setdefault(FitKey(**ranking.steps[0].output["plan"]["setup"]), []).append(sample)
 
     free = settings.model_copy(update={"max_looks": None, "margin": None, "fusion": "fitted"})
     calibrations = []

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from askrank.evaluation.annotations import Benchmark, Labelled, read_benchmark, reverse
+from askrank.evaluation.annotations import Benchmark, LabelledQuery, read_benchmark, reverse
 from askrank.evaluation.runs import by_score, read_first_stage
+from askrank.inference.embedding import score
 from askrank.library.library import Library
 from askrank.nodes.first_stage import embed_queries, readable
-from askrank.tools.embedding import score
-from askrank.values.candidate import FirstStage, Item, Skipped
+from askrank.values.candidate import CandidateRef, FirstStage, Skipped
 from askrank.values.errors import InputError
 
 _KEPT = 200
@@ -38,10 +38,10 @@ class Selection:
 
 @dataclass(frozen=True)
 class Case:
-    labelled: Labelled
+    labelled: LabelledQuery
     order: list[str]
     """The whole gallery, as the first stage ranks it."""
-    items: list[Item]
+    items: list[CandidateRef]
     """The head of that order."""
     first_stage: FirstStage
 
@@ -68,7 +68,7 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         raise InputError(f"{benchmark.missing[0]} is not in {library.folder}, so those scores cannot be compared.")
     if selection.first_stage:
         theirs = read_first_stage(selection.first_stage, benchmark.queries, gallery)
-        _, unread = await asyncio.to_thread(readable, [Item(id, str(library.folder / id)) for id in gallery], 0)
+        _, unread = await asyncio.to_thread(readable, [CandidateRef(id, str(library.folder / id)) for id in gallery], 0)
         unread += [Skipped(*pair) for pair in listing.skipped.items()]
     skipped = tuple(unread) if theirs else (await library.ascan(ray=ray)).skipped
     benchmark = _without(benchmark, {file.id for file in skipped})
@@ -86,10 +86,10 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         source = str(library.folder / labelled.query)
         if theirs and backwards:
             scored = {id: row[labelled.query] for id, row in theirs.items() if labelled.query in row}
-            items = [Item(id, source, value, text=texts[id]) for id, value in _falling(scored)]
+            items = [CandidateRef(id, source, value, text=texts[id]) for id, value in _falling(scored)]
         elif theirs:
             scored = {id: value for id, value in theirs[labelled.id].items() if id in among}
-            items = [Item(id, str(library.folder / id), value) for id, value in _falling(scored)]
+            items = [CandidateRef(id, str(library.folder / id), value) for id, value in _falling(scored)]
         elif backwards:
             spans = await library.aitems(labelled.query)
             items = [
@@ -100,7 +100,7 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
             items.sort(key=lambda item: (-(item.score or 0.0), item.id))
         else:
             items = await library.afirst_stage(labelled.query, None, among=among)
-        best: dict[str, Item] = {}
+        best: dict[str, CandidateRef] = {}
         for item in items:
             best.setdefault(item.id, item)
         items, kept = list(best.values()), max(_KEPT, library.reranker.settings.k)

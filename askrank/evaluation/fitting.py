@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-from askrank.nodes.fusion import Signals, centred, count_contenders, standard
-from askrank.nodes.verdict import is_match
+from askrank.scoring.fusion import Signals, centred, count_contenders, standard
+from askrank.scoring.verdict import is_match
 from askrank.values.settings import Settings
-from askrank.values.weights import BIAS, FIRST_STAGE, LIKENESS, Weights
+from askrank.values.weights import BIAS, FIRST_STAGE, LIKENESS, FusionParams
 
 Array = NDArray[np.float64]
 
@@ -57,7 +57,7 @@ class Validation:
     absent_leaders_refused: list[bool]
 
 
-def fit(samples: Sequence[Sample], start: Weights, settings: Settings, looks: float) -> Weights:
+def fit(samples: Sequence[Sample], start: FusionParams, settings: Settings, looks: float) -> FusionParams:
     """`start` names the signals and the widest shortlist. `looks` is the budget a query, on average."""
     weights = replace(start, fusion=_fit_fusion(samples, start))
     weights = weights if start.margin is None else _fit_shortlist(samples, weights, settings, looks)
@@ -71,7 +71,7 @@ def fit(samples: Sequence[Sample], start: Weights, settings: Settings, looks: fl
     )
 
 
-def cross_validate(samples: Sequence[Sample], start: Weights, settings: Settings, looks: float) -> Validation:
+def cross_validate(samples: Sequence[Sample], start: FusionParams, settings: Settings, looks: float) -> Validation:
     folds = [zlib.crc32(sample.group.encode(errors="replace")) % FOLDS for sample in samples]
     fitted = {
         fold: fit([sample for sample, own in zip(samples, folds, strict=True) if own != fold], start, settings, looks)
@@ -90,17 +90,17 @@ def cross_validate(samples: Sequence[Sample], start: Weights, settings: Settings
     return validation
 
 
-def leader_of(sample: Sample, weights: Weights, settings: Settings) -> int:
+def leader_of(sample: Sample, weights: FusionParams, settings: Settings) -> int:
     """The place of the candidate that these weights put first."""
     features = _features(sample, weights, _contenders(sample, weights, settings))
     return int(np.argmax(features @ list(weights.fusion.values())))
 
 
-def _contenders(sample: Sample, weights: Weights, settings: Settings) -> int:
+def _contenders(sample: Sample, weights: FusionParams, settings: Settings) -> int:
     return min(count_contenders(sample.scores, weights, settings), len(sample.signals))
 
 
-def _features(sample: Sample, weights: Weights, count: int) -> Array:
+def _features(sample: Sample, weights: FusionParams, count: int) -> Array:
     rows = [
         {**signals, FIRST_STAGE: first}
         for signals, first in zip(sample.signals[:count], sample.first(weights.logits), strict=False)
@@ -108,7 +108,7 @@ def _features(sample: Sample, weights: Weights, count: int) -> Array:
     return np.array([centred(rows, name) for name in weights.fusion]).T
 
 
-def _fit_fusion(samples: Sequence[Sample], start: Weights) -> dict[str, float]:
+def _fit_fusion(samples: Sequence[Sample], start: FusionParams) -> dict[str, float]:
     """Listwise logistic regression. A weight keeps its sign, and is zero unless it clearly helps."""
     lists = [s for s in samples if s.contested]
     names = [n for n in start.fusion if n == FIRST_STAGE or any(n in look for s in lists for look in s.signals)]
@@ -146,7 +146,7 @@ def _fit_fusion(samples: Sequence[Sample], start: Weights) -> dict[str, float]:
     return weights if any(weights.values()) else weights | {FIRST_STAGE: 1.0}
 
 
-def _fit_shortlist(samples: Sequence[Sample], weights: Weights, settings: Settings, looks: float) -> Weights:
+def _fit_shortlist(samples: Sequence[Sample], weights: FusionParams, settings: Settings, looks: float) -> FusionParams:
     """Of the shortlists within the budget, the one that most often holds a right answer."""
     margins = np.arange(0.25, (weights.margin or 0.0) + 0.01, 0.25)
     gaps = np.full((len(samples), weights.max_looks), np.inf)

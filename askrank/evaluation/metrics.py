@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from askrank.evaluation.annotations import Labelled
+from askrank.evaluation.annotations import LabelledQuery
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def ndcg(order: Sequence[str], relevant: Mapping[str, int], k: int = 10) -> floa
     return _dcg(left.pop(item, 0) for item in order[:k]) / ideal if ideal else 0.0
 
 
-def measure(orders: Sequence[Sequence[str]], queries: Sequence[Labelled], size: int) -> Metrics:
+def measure(orders: Sequence[Sequence[str]], queries: Sequence[LabelledQuery], size: int) -> Metrics:
     """Average over `queries`, each with its order of a gallery of `size` items."""
     pairs = [(order, query.relevant) for order, query in zip(orders, queries, strict=True)]
     ranks = [first_right(order, relevant, size) for order, relevant in pairs]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from askrank.evaluation.annotations import Labelled
+from askrank.evaluation.annotations import LabelledQuery
 from askrank.evaluation.formats.names import Names, quoted, unquoted
 from askrank.evaluation.formats.tables import Table, data_lines, find_table
 from askrank.values.errors import InputError
@@ -22,7 +22,7 @@ _RUN_LINE = re.compile(r"(\S+)\s+(?:[Qq]0|\d+)\s+(\S+)\s+\d+\s+(\S+)\s+\S+")
 _OWN_LINE = re.compile(rb"\S+ Q0 \S+ \d+ \d+ askrank\r?\n?")
 
 
-def read_first_stage(path: Path, queries: Sequence[Labelled], gallery: Sequence[str]) -> Scores:
+def read_first_stage(path: Path, queries: Sequence[LabelledQuery], gallery: Sequence[str]) -> Scores:
     """Scores by query id and media id, from a TREC run or a matrix. A run may leave out media, but no query."""
     if path.suffix.lower() == ".npy":
         return _read_array(path, queries, gallery)
@@ -61,7 +61,7 @@ def _is_own_run(path: Path) -> bool:
 RUN = OutputKind("run", _is_own_run, streams=True)
 
 
-def _read_array(path: Path, queries: Sequence[Labelled], gallery: Sequence[str]) -> Scores:
+def _read_array(path: Path, queries: Sequence[LabelledQuery], gallery: Sequence[str]) -> Scores:
     try:
         # Mapping it checks the shape before the memory is spent, and never unpickles.
         matrix = np.lib.format.open_memmap(path, mode="r")
@@ -104,7 +104,7 @@ def _matrix_cells(table: Table, names: Names, gallery: Sequence[str]) -> Iterato
             yield at if file else table.at, query, file, name, score
 
 
-def _collect(path: Path, cells: Iterable[_Cell], queries: Sequence[Labelled]) -> Scores:
+def _collect(path: Path, cells: Iterable[_Cell], queries: Sequence[LabelledQuery]) -> Scores:
     scores: Scores = {query.id: {} for query in queries}
     by_word = {unquoted(query): row for query, row in scores.items()}
     for at, query, file, name, score in cells:

@@ -7,11 +7,11 @@ from typing import Any
 
 from askrank.evaluation.calibration import Calibration
 from askrank.evaluation.metrics import Paired, paired
-from askrank.evaluation.trial import Trial
-from askrank.evaluation.tuning import Tuned
+from askrank.evaluation.trial import EvalRun
+from askrank.training.tuning import Tuned
 
 
-def as_table(trials: dict[str, Trial]) -> list[list[str]]:
+def as_table(trials: dict[str, EvalRun]) -> list[list[str]]:
     rows = [["", "R@1", "R@5", "R@10", "Median rank", "Mean rank", "nDCG@10"]]
     for name, trial in trials.items():
         m = trial.metrics
@@ -20,7 +20,7 @@ def as_table(trials: dict[str, Trial]) -> list[list[str]]:
     return rows
 
 
-def as_lines(trials: dict[str, Trial]) -> list[str]:
+def as_lines(trials: dict[str, EvalRun]) -> list[str]:
     cases = trials["reranked"].cases
     lines = [f"{len(cases.cases)} queries, {cases.size} candidates."]
     for (earlier, before), (name, trial) in pairwise(trials.items()):
@@ -33,7 +33,7 @@ def as_lines(trials: dict[str, Trial]) -> list[str]:
     return lines
 
 
-def as_dict(trials: dict[str, Trial]) -> dict[str, Any]:
+def as_dict(trials: dict[str, EvalRun]) -> dict[str, Any]:
     first, reranked = trials["first stage"], trials["reranked"]
     found = {"queries": len(first.orders), "candidates": first.cases.size, "first_stage": asdict(first.metrics)}
     found |= {"missing": first.cases.missing, "skipped": [asdict(file) for file in first.cases.skipped]}
@@ -101,7 +101,7 @@ def tuned_as_lines(tuned: Tuned) -> list[str]:
     ]
 
 
-def _cost(trial: Trial) -> dict[str, float]:
+def _cost(trial: EvalRun) -> dict[str, float]:
     return {
         "looks": fmean(ranking.looks for ranking in trial.rankings),
         "seconds": trial.seconds / len(trial.rankings),

@@ -21,7 +21,7 @@ Progress: TypeAlias = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalRun:
     """One way of ranking all the cases."""
 
     cases: Cases
@@ -49,13 +49,13 @@ class Trial:
         return [(case.labelled.query, before, after) for case, before, after in rows if before != after]
 
 
-def first_stage(cases: Cases) -> Trial:
-    return Trial(cases, [case.order for case in cases.cases])
+def first_stage(cases: Cases) -> EvalRun:
+    return EvalRun(cases, [case.order for case in cases.cases])
 
 
 async def run_trial(
     cases: Cases, reranker: Reranker, progress: Progress | None = None, ray: str | None = None
-) -> Trial:
+) -> EvalRun:
     """Replies are cached as they come, so a trial that was stopped goes on where it was."""
     started = time.perf_counter()
     rankings = await rank_all(cases.cases, reranker, {}, progress, ray)
@@ -63,7 +63,7 @@ async def run_trial(
     for case, ranking in zip(cases.cases, rankings, strict=True):
         head = [result.id for result in ranking]
         orders.append(head if reranker.settings.only_matches else head + case.order[reranker.settings.k :])
-    return Trial(cases, orders, rankings, time.perf_counter() - started)
+    return EvalRun(cases, orders, rankings, time.perf_counter() - started)
 
 
 async def run_until(step: str, cases: Cases, reranker: Reranker, progress: Progress, ray: str | None = None) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from askrank.graph.recipes import Recipe
-from askrank.nodes.context import Context
+from askrank.inference.context import Context
 from askrank.prompts.loader import read_overrides
 from askrank.values.errors import InputError
 

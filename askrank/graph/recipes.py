@@ -4,18 +4,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from askrank.inference.context import Context
 from askrank.nodes.answer import LIKELIHOOD, PRIOR, Looker, verify
-from askrank.nodes.context import Context
-from askrank.nodes.describe import describe_and_answer
 from askrank.nodes.drop_uncertain import PHRASES, WEAKEST, WHOLE
-from askrank.nodes.mmi import signals as mmi
-from askrank.nodes.mmi.pools import choose_questions
-from askrank.nodes.mmi.skeletons import INDUCTION, induce
-from askrank.nodes.score_text import TEXT, score_text
-from askrank.nodes.write_open_questions import write_open_questions
 from askrank.nodes.write_questions import write_questions
+from askrank.recipes.mmi import signals as mmi
+from askrank.recipes.mmi.pools import choose_questions
+from askrank.recipes.mmi.skeletons import INDUCTION, induce
+from askrank.recipes.visa.describe import describe_and_answer
+from askrank.recipes.visa.score_text import TEXT, score_text
+from askrank.recipes.visa.write_open_questions import write_open_questions
 from askrank.values.state import State, Update
-from askrank.values.weights import BIAS, FIRST_STAGE, Weights
+from askrank.values.weights import BIAS, FIRST_STAGE, FusionParams
 
 Node: TypeAlias = Callable[[State, Context], Awaitable[Update]]
 
@@ -27,7 +27,7 @@ class Recipe:
     look: Looker
     signals: tuple[Node, ...]
     """Further steps, in order, between drop_uncertain and fuse. Each is named after its function."""
-    cautious: Weights
+    cautious: FusionParams
     """For models with no fitted weights. It names every signal that `askrank fit` gives a weight."""
     parts: tuple[str, ...] = ()
     """What the `without` setting can leave out."""
@@ -40,7 +40,7 @@ VERIFY = Recipe(
     write_questions,
     verify,
     signals=(),
-    cautious=Weights({FIRST_STAGE: 1.5, LIKELIHOOD: 0.2, PRIOR: -0.2, WHOLE: 0.2, PHRASES: 0.0}, VERDICT),
+    cautious=FusionParams({FIRST_STAGE: 1.5, LIKELIHOOD: 0.2, PRIOR: -0.2, WHOLE: 0.2, PHRASES: 0.0}, VERDICT),
     parts=("phrases", LIKELIHOOD),
 )
 
@@ -49,7 +49,7 @@ VISA = Recipe(
     write_open_questions,
     describe_and_answer,
     signals=(score_text,),
-    cautious=Weights({FIRST_STAGE: 1.5, TEXT: 0.1}, VERDICT, max_looks=10_000),
+    cautious=FusionParams({FIRST_STAGE: 1.5, TEXT: 0.1}, VERDICT, max_looks=10_000),
     parts=("phrases", "description", "answers"),
 )
 
@@ -58,7 +58,7 @@ MMI = Recipe(
     choose_questions,
     induce,
     signals=(mmi.compare_skeletons, mmi.attend_in_time, mmi.attend_in_space),
-    cautious=Weights(
+    cautious=FusionParams(
         {FIRST_STAGE: 1.5, WHOLE: 0.1, INDUCTION: 0.1, mmi.SKELETON: 1.0, mmi.TERMS: 0.2}
         | {mmi.TEMPORAL: 0.05, mmi.SPATIAL: 0.02},
         VERDICT,

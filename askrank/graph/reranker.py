@@ -17,18 +17,18 @@ from askrank.graph.options import checked_options
 from askrank.graph.recipes import RECIPES, Recipe
 from askrank.graph.steps import listener
 from askrank.graph.wiring import Graph, wire
-from askrank.nodes.context import Context
-from askrank.nodes.describe import describe
+from askrank.inference.context import Context
+from askrank.inference.media_input import media_input_of
 from askrank.nodes.first_stage import embed_queries
-from askrank.nodes.views import view_of
 from askrank.prompts.loader import Overrides, Prompts
-from askrank.tools.cache import Cache
-from askrank.tools.loop import run_sync
+from askrank.recipes.visa.describe import describe
+from askrank.runtime.loop import run_sync
+from askrank.storage.cache import Cache
+from askrank.storage.weights import FusionStore
 from askrank.tools.protocols import Vectors
 from askrank.tools.registry import Models
-from askrank.tools.weights import WeightBook
 from askrank.trace.record import TRACE, TraceFile
-from askrank.values.candidate import Candidate, FirstStage, Item, Media
+from askrank.values.candidate import Candidate, CandidateRef, FirstStage, Media
 from askrank.values.errors import InputError, ModelError
 from askrank.values.events import Event, Failed, Finished, Started
 from askrank.values.outputs import check_output
@@ -57,7 +57,7 @@ class Reranker:
         self.prompts = Prompts().override(self.settings.prompts).override(prompts)
         self.models = Models(self.settings, objects)
         self.cache = Cache(self.settings.cache_gigabytes)
-        weights = WeightBook(self.recipe.name, self.recipe.cautious)
+        weights = FusionStore(self.recipe.name, self.recipe.cautious)
         self.context = Context(self.settings, self.prompts, self.models, self.cache, weights)
         self.checked()
         self._trace = TraceFile(check_output(trace, TRACE)) if trace else None
@@ -130,9 +130,9 @@ class Reranker:
         vector: Vectors = (await embed_queries([query], self.context))[0]
         return vector
 
-    async def adescribe(self, item: Item) -> str:
+    async def adescribe(self, item: CandidateRef) -> str:
         """The item's general description, which is kept for the `visa` recipe."""
-        return await describe(await view_of(item, self.settings, self.cache), self.context.for_step({}))
+        return await describe(await media_input_of(item, self.settings, self.cache), self.context.for_step({}))
 
     @cached_property
     def graph(self) -> Graph:

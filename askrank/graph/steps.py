@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from langchain_core.runnables import Runnable, RunnableLambda
 from langgraph.config import get_stream_writer
 
-from askrank.nodes.context import Context
-from askrank.tools.loop import run_sync
+from askrank.inference.context import Context
+from askrank.runtime.loop import run_sync
 from askrank.values.state import State, Task, Update, plain
 from askrank.values.steps import Step
 

@@ -11,8 +11,8 @@ from langgraph.types import Send
 from askrank.graph.options import checked_options
 from askrank.graph.recipes import Node, Recipe
 from askrank.graph.steps import as_step
+from askrank.inference.context import Context
 from askrank.nodes.answer import answer
-from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import drop_uncertain
 from askrank.nodes.explain import explain
 from askrank.nodes.extract_phrases import extract_phrases

@@ -10,11 +10,11 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from askrank.inference.embedding import Embedded, score
 from askrank.library.codes import rough_products
 from askrank.library.store import Entry, Store
-from askrank.tools.embedding import Embedded, score
 from askrank.tools.protocols import Vectors
-from askrank.values.candidate import Item
+from askrank.values.candidate import CandidateRef
 from askrank.values.errors import StoreError
 
 Numbers: TypeAlias = NDArray[np.intp]
@@ -39,10 +39,10 @@ class Catalogue:
 
     def best(
         self, query: Vectors, n: int | None, among: Collection[str] | None, without: Collection[str]
-    ) -> list[Item]:
+    ) -> list[CandidateRef]:
         return self._with(lambda loaded: loaded.best(query, n, among, without))
 
-    def items(self, names: Collection[str]) -> list[tuple[Item, Embedded]]:
+    def items(self, names: Collection[str]) -> list[tuple[CandidateRef, Embedded]]:
         return self._with(lambda loaded: loaded.items(loaded.places_of(names)))
 
     def dropped(self) -> list[str]:
@@ -92,7 +92,7 @@ class _Loaded:
 
     def best(
         self, query: Vectors, n: int | None, among: Collection[str] | None, without: Collection[str]
-    ) -> list[Item]:
+    ) -> list[CandidateRef]:
         places = None if among is None else self.places_of(among)
         if without:
             places = np.setdiff1d(np.arange(len(self._span)) if places is None else places, self.places_of(without))
@@ -104,13 +104,13 @@ class _Loaded:
         )
         return ranked if n is None else _spread(ranked, n)
 
-    def items(self, places: Numbers, query: Vectors | None = None) -> list[tuple[Item, Embedded]]:
+    def items(self, places: Numbers, query: Vectors | None = None) -> list[tuple[CandidateRef, Embedded]]:
         pairs = []
         for file, span in zip(self._file[places].tolist(), self._read(self._span[places]), strict=True):
             name = self._names[file]
             value = None if query is None else score(span, query)
             digest = self._entries[name].digest
-            item = Item(name, self._prefix + name, value, span.start, span.end, digest, None, span.times)
+            item = CandidateRef(name, self._prefix + name, value, span.start, span.end, digest, None, span.times)
             pairs.append((item, span))
         return pairs
 
@@ -162,11 +162,11 @@ def _turns(files: Numbers) -> Numbers:
     return turns
 
 
-def _spread(ranked: list[Item], n: int) -> list[Item]:
+def _spread(ranked: list[CandidateRef], n: int) -> list[CandidateRef]:
     """A video's further spans only fill what room is left. Their scores are lowered, so that they stay behind."""
     seen: Counter[str] = Counter()
-    ahead: list[Item] = []
-    behind: list[Item] = []
+    ahead: list[CandidateRef] = []
+    behind: list[CandidateRef] = []
     for item in ranked:
         seen[item.id] += 1
         (ahead if seen[item.id] <= SPANS_AHEAD else behind).append(item)

@@ -13,8 +13,8 @@ from typing import Any
 
 from askrank.graph.reranker import Reranker
 from askrank.library.work import IN_FLIGHT, Mapper, Out, Row, Work, map_here
+from askrank.runtime.loop import run_sync
 from askrank.tools.extras import import_extra
-from askrank.tools.loop import run_sync
 from askrank.values.errors import AskRankError, InputError, ModelError
 from askrank.values.settings import Settings, home
 

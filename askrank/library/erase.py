@@ -13,7 +13,7 @@ from askrank.library.disks import is_stale
 from askrank.library.store import Store, index_folders
 from askrank.media.folders import is_within, walk
 from askrank.media.sources import digest
-from askrank.tools.cache import Cache
+from askrank.storage.cache import Cache
 from askrank.values.errors import InputError, MediaError, StoreError
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from askrank.graph.reranker import Reranker
+from askrank.inference.embedding import Embedded, embedding_key
 from askrank.library import work
 from askrank.library.catalogue import Catalogue
 from askrank.library.cluster import mapper
@@ -19,10 +20,9 @@ from askrank.media.exclusions import Exclusion
 from askrank.media.folders import Listing, walk
 from askrank.media.stamps import read_stamp
 from askrank.nodes.first_stage import encode, refuse_if_none_readable
-from askrank.tools.embedding import Embedded, embedding_key
-from askrank.tools.loop import on_own_loop, run_sync
+from askrank.runtime.loop import on_own_loop, run_sync
 from askrank.tools.protocols import Vectors
-from askrank.values.candidate import Item, Skipped
+from askrank.values.candidate import CandidateRef, Skipped
 from askrank.values.errors import InputError, ModelError
 from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.ranking import Ranking
@@ -107,17 +107,19 @@ class Library:
     def search(self, query: str, n: int = 10, **options: Any) -> Ranking:
         return run_sync(self.asearch(query, n, **options))
 
-    async def afirst_stage(self, query: str, n: int | None, *, among: Collection[str] | None = None) -> list[Item]:
+    async def afirst_stage(
+        self, query: str, n: int | None, *, among: Collection[str] | None = None
+    ) -> list[CandidateRef]:
         """The encoder's best `n` spans, of the files `among` if given. With None, every span by its score alone."""
         vector = await self.reranker.aembed_query(query)
         items, _ = await asyncio.to_thread(self._shortlist, await self._scanned(), vector, n, among)
         return items
 
-    async def aitems(self, id: str) -> list[tuple[Item, Embedded]]:
+    async def aitems(self, id: str) -> list[tuple[CandidateRef, Embedded]]:
         """One file's spans in order, with their vectors. Empty if it is not in the index, or is gone."""
         catalogue = await self._scanned()
 
-        def read() -> list[tuple[Item, Embedded]]:
+        def read() -> list[tuple[CandidateRef, Embedded]]:
             pairs = [(self._checked(catalogue, item), span) for item, span in catalogue.items([id])]
             return sorted(((item, span) for item, span in pairs if item), key=lambda pair: pair[1].start or 0.0)
 
@@ -145,15 +147,15 @@ class Library:
         notes = (*scan.notes, *ranking.notes)
         return replace(ranking, skipped=skipped, notes=notes, seconds=time.perf_counter() - started)
 
-    async def _rescore_changed(self, query: str, items: list[Item]) -> tuple[list[Item], list[Skipped]]:
+    async def _rescore_changed(self, query: str, items: list[CandidateRef]) -> tuple[list[CandidateRef], list[Skipped]]:
         """Score the files that have changed since the scan by their new content."""
-        changed = {item.id: Item(item.id, item.source) for item in items if not item.digest}
+        changed = {item.id: CandidateRef(item.id, item.source) for item in items if not item.digest}
         if not changed:
             return items, []
         rescored, unreadable = await encode(query, list(changed.values()), self.reranker.context)
         return [item for item in items if item.digest] + rescored, unreadable
 
-    def _forget_replaced(self, catalogue: Catalogue, items: list[Item]) -> None:
+    def _forget_replaced(self, catalogue: Catalogue, items: list[CandidateRef]) -> None:
         for item in items:
             work.forget_if_replaced(self.reranker.cache, item, catalogue.entries[item.id].stamp)
 
@@ -180,7 +182,7 @@ class Library:
         return scan, self._catalogue
 
     async def _describe(self, catalogue: Catalogue, ray: str | None) -> tuple[Skipped, ...]:
-        def read() -> list[tuple[Item, str]]:
+        def read() -> list[tuple[CandidateRef, str]]:
             one_of_each = list({entry.digest: name for name, entry in catalogue.entries.items()}.values())
             chunks = (catalogue.items(one_of_each[at : at + _CHUNK]) for at in range(0, len(one_of_each), _CHUNK))
             return [(item, catalogue.entries[item.id].stamp) for chunk in chunks for item, _ in chunk]
@@ -196,7 +198,7 @@ class Library:
 
     def _shortlist(
         self, catalogue: Catalogue, query: Vectors, n: int | None, among: Collection[str] | None
-    ) -> tuple[list[Item], list[Skipped]]:
+    ) -> tuple[list[CandidateRef], list[Skipped]]:
         """The best spans of the files that are still there, and the files that had to make way."""
         lost: set[str] = set()
         while True:
@@ -216,7 +218,7 @@ class Library:
             )
         return items[:n], [Skipped(*pair) for pair in sorted(reasons.items())]
 
-    def _checked(self, catalogue: Catalogue, item: Item) -> Item | None:
+    def _checked(self, catalogue: Catalogue, item: CandidateRef) -> CandidateRef | None:
         """None if the file has gone since the scan. If it has changed, it loses what was known of its old content."""
         stamp = self._stamp(item.source)
         if stamp is None:

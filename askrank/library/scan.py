@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 
+from askrank.inference.embedding import Embedded
 from askrank.library import erase
 from askrank.library.disks import is_empty, is_missing, is_stale
 from askrank.library.renames import follow_renames
@@ -14,8 +15,7 @@ from askrank.library.store import Entry, File, Store
 from askrank.library.work import CHANGED, Mapper, encode, identify
 from askrank.media.folders import Listing
 from askrank.media.stamps import same_size_and_date
-from askrank.tools.cache import Cache
-from askrank.tools.embedding import Embedded
+from askrank.storage.cache import Cache
 from askrank.values.candidate import Skipped
 
 # A crash costs at most this much work.

@@ -20,10 +20,10 @@ import pyarrow.compute as pc
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from askrank.inference.embedding import Embedded
 from askrank.library import checksums
 from askrank.library.codes import pack
 from askrank.library.failures import explained
-from askrank.tools.embedding import Embedded
 from askrank.tools.protocols import Vectors
 from askrank.values.errors import StoreError
 from askrank.values.saving import write_whole

@@ -8,14 +8,14 @@ from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
 from askrank.graph.reranker import Reranker
+from askrank.inference.embedding import Embedded, embed_media, embedding_key
 from askrank.library.disks import mount_of
 from askrank.library.store import File
 from askrank.media.failures import explained
 from askrank.media.sources import digest
 from askrank.media.stamps import read_stamp, stamp_of
-from askrank.tools.cache import Cache
-from askrank.tools.embedding import Embedded, embed_media, embedding_key
-from askrank.values.candidate import Item
+from askrank.storage.cache import Cache
+from askrank.values.candidate import CandidateRef
 from askrank.values.errors import CallError, MediaError, ModelError
 
 Row = TypeVar("Row")
@@ -70,7 +70,7 @@ async def encode(reranker: Reranker, file: File, key: str) -> list[Embedded] | s
     return outcome or "it holds no picture"
 
 
-async def describe(reranker: Reranker, row: tuple[Item, str]) -> str | None:
+async def describe(reranker: Reranker, row: tuple[CandidateRef, str]) -> str | None:
     """Describe an item, whose file had this stamp at the scan."""
     item, stamp = row
     if await asyncio.to_thread(read_stamp, item.source) != stamp:
@@ -88,7 +88,7 @@ async def describe(reranker: Reranker, row: tuple[Item, str]) -> str | None:
     return None
 
 
-def forget_if_replaced(cache: Cache, item: Item, stamp: str) -> None:
+def forget_if_replaced(cache: Cache, item: CandidateRef, stamp: str) -> None:
     """Erase what is cached under the item's digest, if its file took on another content while a model looked."""
     if item.digest and read_stamp(item.source) not in (stamp, None):
         with suppress(MediaError):

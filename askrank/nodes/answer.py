@@ -4,24 +4,24 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from askrank.nodes.context import Context
+from askrank.inference.context import Context
+from askrank.inference.media_input import media_input_of, media_of
 from askrank.nodes.drop_uncertain import UNCERTAIN, closed_answer
-from askrank.nodes.views import media_of, view_of
-from askrank.nodes.wording import as_sentence
-from askrank.tools.protocols import Check, Likelihood, Reply, Request, View, Write
+from askrank.query.parsing import as_sentence
+from askrank.tools.protocols import Check, Likelihood, MediaInput, Reply, Request, Write
 from askrank.values.errors import CallError, MediaError
 from askrank.values.ranking import Evidence
-from askrank.values.state import Look, Question, Reading, Task, Update
+from askrank.values.state import Look, ParsedQuery, Question, Task, Update
 
 LIKELIHOOD, PRIOR = "likelihood", "prior"
 
-Looker: TypeAlias = Callable[[Task, View, Context], Awaitable[Look]]
+Looker: TypeAlias = Callable[[Task, MediaInput, Context], Awaitable[Look]]
 
 
 async def answer(task: Task, context: Context, look_at: Looker) -> Update:
     """One candidate's failure is its own: the others go on."""
     try:
-        look = await look_at(task, await view_of(task.item, context.settings, context.cache), context)
+        look = await look_at(task, await media_input_of(task.item, context.settings, context.cache), context)
     except MediaError as error:
         look = Look(unreadable=str(error))
     except CallError as error:
@@ -32,7 +32,7 @@ async def answer(task: Task, context: Context, look_at: Looker) -> Update:
     return {"looks": {task.key: look}}
 
 
-async def verify(task: Task, view: View, context: Context) -> Look:
+async def verify(task: Task, view: MediaInput, context: Context) -> Look:
     """The answers, and how likely the query is as the model's own words for the picture."""
     weighed = task.contender and context.wants(LIKELIHOOD) and (await context.card("model")).likelihood
     captions = likelihoods_for(task.reading, view, context) if weighed else []
@@ -45,12 +45,14 @@ async def verify(task: Task, view: View, context: Context) -> Look:
     return Look(evidence_from(task.questions, replies[len(captions) :]), signals)
 
 
-def likelihoods_for(reading: Reading, view: View, context: Context) -> list[Likelihood]:
+def likelihoods_for(reading: ParsedQuery, view: MediaInput, context: Context) -> list[Likelihood]:
     prompts = context.prompts.lines("caption_question" if reading.is_question else "caption", media=media_of(view))
     return [Likelihood(prompt, as_sentence(reading.subject)) for prompt in prompts]
 
 
-def requests_for(questions: Sequence[Question], reading: Reading, view: View, context: Context) -> list[Request]:
+def requests_for(
+    questions: Sequence[Question], reading: ParsedQuery, view: MediaInput, context: Context
+) -> list[Request]:
     phrases = ", ".join(reading.phrases)
     return [
         Check(question.text)

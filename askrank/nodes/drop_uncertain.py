@@ -5,7 +5,7 @@ import re
 import statistics
 from dataclasses import replace
 
-from askrank.nodes.context import Context
+from askrank.inference.context import Context
 from askrank.values.errors import ModelError
 from askrank.values.ranking import Evidence
 from askrank.values.state import Look, State, Update

@@ -3,11 +3,11 @@
 import asyncio
 from dataclasses import replace
 
+from askrank.inference.context import Context
+from askrank.inference.media_input import media_input_of
 from askrank.nodes.answer import evidence_from, requests_for
-from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import with_answer_signals
 from askrank.nodes.fuse import weigh
-from askrank.nodes.views import view_of
 from askrank.values.errors import CallError, MediaError
 from askrank.values.state import Look, State, Update
 
@@ -26,7 +26,7 @@ async def _with_phrases(index: int, state: State, notes: list[str], context: Con
     look, task = state.looks[str(index)], state.task(index)
     questions = [question for question in state.questions_for(task.item) if question not in task.questions]
     try:
-        view = await view_of(task.item, context.settings, context.cache)
+        view = await media_input_of(task.item, context.settings, context.cache)
         replies = await context.ask("model", requests_for(questions, task.reading, view, context), view)
         evidence = evidence_from(questions, replies)
     except (CallError, MediaError) as error:

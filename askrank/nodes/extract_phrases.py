@@ -6,13 +6,13 @@ import re
 from dataclasses import replace
 from itertools import zip_longest
 
-from askrank.nodes.context import Context
-from askrank.nodes.language import is_readable
-from askrank.nodes.names import find_names, without_names
-from askrank.nodes.wording import as_phrase, mid_sentence, read, words
+from askrank.inference.context import Context
+from askrank.query.language import is_readable
+from askrank.query.names import find_names, without_names
+from askrank.query.parsing import as_phrase, mid_sentence, read, words
 from askrank.tools.protocols import Write
 from askrank.values.errors import CallError
-from askrank.values.state import Reading, State, Update
+from askrank.values.state import ParsedQuery, State, Update
 
 _MOST_PHRASES = 6
 _WORDS_A_PART = 25
@@ -46,7 +46,7 @@ def parts_of(text: str) -> list[str]:
     return [" ".join(tokens[start:end]) for start, end in zip(cuts, [*cuts[1:], len(tokens)], strict=True)]
 
 
-async def _read(text: str, split: bool, notes: list[str], context: Context) -> Reading:
+async def _read(text: str, split: bool, notes: list[str], context: Context) -> ParsedQuery:
     reading = read(text)
     try:
         phrases, names, readable = await asyncio.gather(
@@ -64,7 +64,7 @@ async def _read(text: str, split: bool, notes: list[str], context: Context) -> R
     return replace(reading, phrases=tuple(dict.fromkeys(settled)), names=names, readable=readable)
 
 
-async def _phrases(reading: Reading, split: bool, context: Context) -> list[str]:
+async def _phrases(reading: ParsedQuery, split: bool, context: Context) -> list[str]:
     if not split or reading.is_question or len(reading.subject.split()) < 3 or not context.wants("phrases"):
         return []
     parts = parts_of(reading.subject)
@@ -72,7 +72,7 @@ async def _phrases(reading: Reading, split: bool, context: Context) -> list[str]
     # A part's share of tokens reaches only so far into it. The examples start in lower case, and the model copies them.
     parts = [mid_sentence(as_phrase(" ".join(part.split()[: tokens * 3 // 2]))) for part in parts]
     requests = [
-        Write(context.prompts.fill("phrases", query=part), tokens, one_line=True, copies=part, continues=True)
+        Write(context.prompts.fill("phrases", query=part), tokens, one_line=True, draft_text=part, raw_prompt=True)
         for part in parts
     ]
     replies = await context.ask("writer", requests)

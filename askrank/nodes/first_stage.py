@@ -7,22 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from askrank.inference.context import Context
+from askrank.inference.embedding import Embedded, embed_media, embedding_key, pack_spans, score, unpack_spans
 from askrank.media.read import is_video
 from askrank.media.sources import digest
-from askrank.nodes.context import Context
 from askrank.nodes.kept import kept
-from askrank.nodes.wording import read
-from askrank.tools.cache import key_of
-from askrank.tools.embedding import Embedded, embed_media, embedding_key, pack_spans, score, unpack_spans
+from askrank.query.parsing import read
+from askrank.storage.cache import key_of
 from askrank.tools.protocols import Vectors
 from askrank.tools.windows import checked_vectors
-from askrank.values.candidate import FirstStage, Item, Skipped
+from askrank.values.candidate import CandidateRef, FirstStage, Skipped
 from askrank.values.errors import InputError, MediaError
 
 _FILES_AT_ONCE = 16
 
 
-def kind_of(items: list[Item], given: FirstStage | None) -> FirstStage | None:
+def kind_of(items: list[CandidateRef], given: FirstStage | None) -> FirstStage | None:
     """None where the candidates come with no order, so that the encoder has to score them."""
     scores = {item.score for item in items if item.score is not None and not math.isnan(item.score)}
     if given == "order" or (given == "encoder" and all(item.score is not None for item in items)):
@@ -35,14 +35,14 @@ def order_score(rank: int) -> float:
     return -math.log1p(rank)
 
 
-def in_order(items: list[Item], kind: FirstStage) -> list[Item]:
+def in_order(items: list[CandidateRef], kind: FirstStage) -> list[CandidateRef]:
     """Best first. Ties go by id, so that the order in which they were listed does not matter."""
     if kind == "order":
         return [replace(item, score=order_score(rank)) for rank, item in enumerate(items)]
     finite = [item.score for item in items if item.score is not None and math.isfinite(item.score)] or [0.0]
     low, high = min(finite), max(finite)
 
-    def raw(item: Item) -> float:
+    def raw(item: CandidateRef) -> float:
         return -math.inf if item.score is None or math.isnan(item.score) else item.score
 
     ordered = sorted(items, key=lambda item: (-raw(item), item.id, item.start or 0.0))
@@ -67,13 +67,13 @@ async def embed_queries(texts: list[str], context: Context) -> Vectors:
     return np.stack([rows[text] for text in subjects])
 
 
-async def encode(query: str, items: list[Item], context: Context) -> tuple[list[Item], list[Skipped]]:
+async def encode(query: str, items: list[CandidateRef], context: Context) -> tuple[list[CandidateRef], list[Skipped]]:
     """Score each item with the encoder. A long video stands as its best span."""
     texts = list(dict.fromkeys(query if item.text is None else item.text for item in items))
     vectors = dict(zip(texts, await embed_queries(texts, context), strict=True))
     room = asyncio.Semaphore(_FILES_AT_ONCE)
 
-    async def scored(same: list[Item]) -> list[Item] | list[Skipped]:
+    async def scored(same: list[CandidateRef]) -> list[CandidateRef] | list[Skipped]:
         try:
             async with room:
                 spans = await _spans_of(same[0], context)
@@ -86,14 +86,14 @@ async def encode(query: str, items: list[Item], context: Context) -> tuple[list[
             found.append(replace(item, score=best, start=span.start, end=span.end, times=span.times))
         return found
 
-    by_media: dict[object, list[Item]] = {}
+    by_media: dict[object, list[CandidateRef]] = {}
     for item in items:
         by_media.setdefault((item.source, item.start, item.end), []).append(item)
     outcomes = [outcome for some in await asyncio.gather(*map(scored, by_media.values())) for outcome in some]
-    return [o for o in outcomes if isinstance(o, Item)], [o for o in outcomes if isinstance(o, Skipped)]
+    return [o for o in outcomes if isinstance(o, CandidateRef)], [o for o in outcomes if isinstance(o, Skipped)]
 
 
-async def _spans_of(item: Item, context: Context) -> list[Embedded]:
+async def _spans_of(item: CandidateRef, context: Context) -> list[Embedded]:
     """An agent hands in the same files query after query."""
     encoder, settings = context.models.encoder, context.settings
 
@@ -104,12 +104,12 @@ async def _spans_of(item: Item, context: Context) -> list[Embedded]:
     return unpack_spans(await kept(context.cache, await asyncio.to_thread(digest, item.source), what, embed))
 
 
-def readable(items: list[Item], wanted: int) -> tuple[list[Item], list[Skipped]]:
+def readable(items: list[CandidateRef], wanted: int) -> tuple[list[CandidateRef], list[Skipped]]:
     """Open each file's header, to see that it is media and whether it is a video. It blocks.
 
     Media in memory is opened only among the first `wanted`, since opening it may mean a download.
     """
-    good: list[Item] = []
+    good: list[CandidateRef] = []
     skipped = []
     for item in items:
         try:

@@ -4,11 +4,11 @@ import math
 import statistics
 from dataclasses import dataclass, replace
 
-from askrank.nodes.context import Context
+from askrank.inference.context import Context
 from askrank.nodes.first_stage import refuse_if_none_readable
-from askrank.nodes.fusion import Signals, centred, min_max, standard
-from askrank.nodes.verdict import doubts, judged
-from askrank.values.candidate import Item, Skipped
+from askrank.scoring.fusion import Signals, centred, min_max, standard
+from askrank.scoring.verdict import doubts, judged
+from askrank.values.candidate import CandidateRef, Skipped
 from askrank.values.ranking import Ranking, Result
 from askrank.values.settings import Settings
 from askrank.values.state import Look, State, Update
@@ -113,7 +113,9 @@ def _sigmoid(logit: float) -> float:
     return (1 + math.tanh(logit / 2)) / 2
 
 
-def _result(item: Item, look: Look, first_rank: int, score: float, parts: dict[str, float], state: State) -> Result:
+def _result(
+    item: CandidateRef, look: Look, first_rank: int, score: float, parts: dict[str, float], state: State
+) -> Result:
     signals, match = judged(item, look, state)
     return Result(
         item.id,

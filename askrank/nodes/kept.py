@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from weakref import WeakValueDictionary
 
-from askrank.tools.cache import Cache, key_of
+from askrank.storage.cache import Cache, key_of
 
 _turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 

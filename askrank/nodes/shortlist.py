@@ -6,20 +6,20 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from askrank.inference.context import Context
 from askrank.media.sources import reference
-from askrank.nodes.context import Context
 from askrank.nodes.drop_uncertain import PHRASES, WEAKEST
 from askrank.nodes.first_stage import encode, in_order, kind_of, readable, refuse_if_none_readable
-from askrank.nodes.fusion import count_contenders
-from askrank.nodes.wording import read
-from askrank.values.candidate import Candidate, FirstStage, Item, Skipped
+from askrank.query.parsing import read
+from askrank.scoring.fusion import count_contenders
+from askrank.values.candidate import Candidate, CandidateRef, FirstStage, Skipped
 from askrank.values.errors import InputError
 from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.settings import Settings
 from askrank.values.state import Plan, State, Update
-from askrank.values.weights import Setup, Weights
+from askrank.values.weights import FitKey, FusionParams
 
-_ITEM = TypeAdapter(Item)
+_ITEM = TypeAdapter(CandidateRef)
 
 
 async def shortlist(state: State, context: Context) -> Update:
@@ -54,12 +54,12 @@ async def shortlist(state: State, context: Context) -> Update:
     return {"items": items, "skipped": list(dict.fromkeys(skipped)), "plan": plan} | fresh
 
 
-async def _setup(kind: FirstStage, items: list[Item], context: Context) -> Setup:
+async def _setup(kind: FirstStage, items: list[CandidateRef], context: Context) -> FitKey:
     """What the weights for such a run are filed under."""
     first_stage = (await context.card("encoder")).name if kind == "encoder" else kind
     ranks = "texts" if items and items[0].text is not None else "media"
     media = items[0].media if items else "picture"
-    return Setup(context.weights.recipe, await context.models.name(), first_stage, media, ranks)
+    return FitKey(context.weights.recipe, await context.models.name(), first_stage, media, ranks)
 
 
 def _explained(limit: int | None, settings: Settings) -> int:
@@ -69,21 +69,23 @@ def _explained(limit: int | None, settings: Settings) -> int:
     return min(settings.explain, limit or settings.explain)
 
 
-def _phrases_decide(weights: Weights, settings: Settings) -> bool:
+def _phrases_decide(weights: FusionParams, settings: Settings) -> bool:
     """Whether key phrases can change what is returned. A recipe with no such signal has its own use for them."""
     return settings.only_matches or weights.fusion.get(PHRASES) != 0 or bool(weights.fusion.get(WEAKEST))
 
 
-def _items(candidates: list[Any]) -> list[Item]:
+def _items(candidates: list[Any]) -> list[CandidateRef]:
     if len(candidates) > MAX_CANDIDATES:
         raise InputError(f"There are {len(candidates):,} candidates, and the limit is {MAX_CANDIDATES:,}.")
     return [replace(_item(candidate, place), position=place) for place, candidate in enumerate(candidates)]
 
 
-def _item(candidate: Any, place: int) -> Item:
+def _item(candidate: Any, place: int) -> CandidateRef:
     if isinstance(candidate, str):
         inline = candidate.startswith("data:")
-        return Item(f"#{place}" if inline else candidate, candidate if inline else reference(Candidate(candidate)))
+        return CandidateRef(
+            f"#{place}" if inline else candidate, candidate if inline else reference(Candidate(candidate))
+        )
     try:
         return _ITEM.validate_python(candidate)
     except ValidationError:

@@ -1,9 +1,9 @@
 """Turn the key phrases into closed questions."""
 
-from askrank.nodes.context import Context
-from askrank.nodes.names import without_names
-from askrank.nodes.wording import mid_sentence, words
-from askrank.values.state import Question, Reading, State, Update
+from askrank.inference.context import Context
+from askrank.query.names import without_names
+from askrank.query.parsing import mid_sentence, words
+from askrank.values.state import ParsedQuery, Question, State, Update
 
 
 async def write_questions(state: State, context: Context) -> Update:
@@ -44,6 +44,6 @@ def _closed(template: str, text: str, state: State, context: Context, **values: 
     ]
 
 
-def _parts(reading: Reading) -> list[str]:
+def _parts(reading: ParsedQuery) -> list[str]:
     whole = words(without_names(reading.subject, reading.names))
     return [phrase for phrase in reading.phrases if words(phrase) != whole]

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
+from askrank.runtime.model_queue import alone
 from askrank.tools.extras import import_extra, loading, one_device
 from askrank.tools.protocols import Card, Vectors
 from askrank.tools.special_tokens import plain_words
-from askrank.tools.windows import embed_whole, unit
-from askrank.tools.worker import alone
+from askrank.tools.windows import embed_whole, l2_normalize
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
@@ -75,7 +75,7 @@ class OpenClipEncoder:
         half = {"bfloat16": torch.bfloat16, "float16": torch.float16}.get(self._settings.precision)
         with torch.inference_mode(), torch.autocast(torch.device(device).type, half, enabled=bool(half)):
             rows = [encode(to_tensor(inputs[at : at + _BATCH]).to(device)) for at in range(0, len(inputs), _BATCH)]
-        return unit(torch.cat(rows).float().cpu().numpy())
+        return l2_normalize(torch.cat(rows).float().cpu().numpy())
 
     @cached_property
     def _loaded(self) -> _Loaded:

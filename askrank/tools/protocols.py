@@ -26,7 +26,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class View:
+class MediaInput:
     """What a model is shown: a picture, or frames of a video."""
 
     digest: str
@@ -69,9 +69,9 @@ class Write:
     """Stop at the first line break."""
     schema: dict[str, Any] | None = None
     """A JSON schema for the reply. A back end without structured output ignores it."""
-    copies: str = ""
+    draft_text: str = ""
     """Text that the reply will mostly repeat, which lets a back end check several tokens in one step."""
-    continues: bool = False
+    raw_prompt: bool = False
     """The prompt is a run of examples to carry on. Small models do that far better outside their chat template."""
 
 
@@ -98,7 +98,7 @@ class Model(Protocol):
 
     async def card(self) -> Card: ...
 
-    async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
+    async def ask(self, requests: Sequence[Request], view: MediaInput | None = None) -> list[Reply]:
         """Answer each request on its own, in order. Prompts are plain words, even if they look like special tokens."""
 
 

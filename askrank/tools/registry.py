@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from askrank.tools.protocols import Encoder, Model, Scorer
 from askrank.values.errors import InputError
 from askrank.values.roles import ROLES, STANDS_IN
@@ -13,14 +13,14 @@ from askrank.values.settings import Settings
 BACKENDS: dict[str, dict[str, str]] = {
     "model": {
         "hf": "askrank.tools.hf.model:TransformersModel",
-        "ollama": "askrank.tools.ollama_model:OllamaModel",
-        "openai": "askrank.tools.openai_model:OpenAIModel",
+        "ollama": "askrank.tools.remote.ollama_model:OllamaModel",
+        "openai": "askrank.tools.remote.openai_model:OpenAIModel",
     },
     "encoder": {
         "hf": "askrank.tools.hf.encoder:TransformersEncoder",
         "open_clip": "askrank.tools.open_clip_encoder:OpenClipEncoder",
     },
-    "scorer": {"hf": "askrank.tools.hf.scorer:TransformersScorer", "flag": "askrank.tools.flag_scorer:FlagScorer"},
+    "scorer": {"hf": "askrank.tools.hf.scorer:TransformersScorer", "flag": "askrank.tools.flag.scorer:FlagScorer"},
     "embedder": {"hf": "askrank.tools.hf.scorer:TransformersScorer"},
     "detector": {"hf": "askrank.tools.hf.detector:TransformersDetector"},
 }
@@ -73,13 +73,13 @@ class Models:
 
     async def get(self, role: str) -> Any:
         """The same, without blocking the event loop."""
-        return self._objects[role] if role in self._objects else await worker.alone(lambda: self[role])
+        return self._objects[role] if role in self._objects else await model_queue.alone(lambda: self[role])
 
 
 def _adapted(given: Any, role: str, settings: Settings) -> Any:
     chat_models = sys.modules.get("langchain_core.language_models.chat_models")
     if chat_models and isinstance(given, chat_models.BaseChatModel):
-        from askrank.tools.langchain_model import LangChainModel
+        from askrank.tools.remote.langchain_model import LangChainModel
 
         return LangChainModel(given, settings)
     protocol = {"model": Model, "encoder": Encoder, "scorer": Scorer}.get(ROLES[role], object)

@@ -12,8 +12,8 @@ from askrank.values.errors import ModelError
 def embed_whole(texts: Sequence[str], fits: Callable[[str], bool], embed: Callable[[list[str]], Vectors]) -> Vectors:
     """One unit vector per text: the mean of its windows, each weighted by its length."""
     split = [windows(text, fits) for text in texts]
-    rows = iter(unit(embed([window for parts in split for window in parts])))
-    return unit(np.stack([sum(next(rows) * max(len(window), 1) for window in parts) for parts in split]))
+    rows = iter(l2_normalize(embed([window for parts in split for window in parts])))
+    return l2_normalize(np.stack([sum(next(rows) * max(len(window), 1) for window in parts) for parts in split]))
 
 
 def windows(text: str, fits: Callable[[str], bool]) -> list[str]:
@@ -36,7 +36,7 @@ def checked_vectors(vectors: Vectors, model: str) -> Vectors:
     return vectors
 
 
-def unit(vectors: Vectors) -> Vectors:
+def l2_normalize(vectors: Vectors) -> Vectors:
     """Scale the last axis to length one."""
     scaled: Vectors = (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)).astype(np.float32)
     return scaled

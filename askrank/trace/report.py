@@ -11,8 +11,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from askrank.display import wording
 from askrank.media.read import thumbnail
-from askrank.trace import wording
 from askrank.trace.record import Run
 from askrank.trace.redact import redactor
 from askrank.values.errors import MediaError

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from askrank.trace import wording
+from askrank.display import wording
 from askrank.trace.record import Run
 from askrank.values.candidate import Skipped
 from askrank.values.ranking import Ranking, Result

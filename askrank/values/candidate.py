@@ -34,7 +34,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Item:
+class CandidateRef:
     """A candidate in the graph's state."""
 
     id: str

@@ -9,16 +9,16 @@ from langgraph.channels import EphemeralValue
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # before Python 3.12, pydantic makes no schema from typing's
 
-from askrank.values.candidate import FirstStage, Item, Skipped
+from askrank.values.candidate import CandidateRef, FirstStage, Skipped
 from askrank.values.errors import InputError
 from askrank.values.ranking import Evidence, Region, Skeletons
-from askrank.values.weights import Setup, Weights
+from askrank.values.weights import FitKey, FusionParams
 
 Update: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedQuery:
     """What a text asks for."""
 
     subject: str
@@ -65,10 +65,10 @@ class Look:
 class Plan:
     """What the shortlist decided. The counts are from the top of `State.items`."""
 
-    setup: Setup = field(default_factory=Setup)
+    setup: FitKey = field(default_factory=FitKey)
     contenders: int = 0
     looks: int = 0
-    weights: Weights = field(default_factory=Weights)
+    weights: FusionParams = field(default_factory=FusionParams)
     options: dict[str, Any] = field(default_factory=dict)
     """The call's own options, which later nodes see in their settings and prompts."""
     explained: int = 0
@@ -78,7 +78,7 @@ class Plan:
 
 
 class Input(TypedDict, total=False):
-    """A candidate is a path, a data URI, or a dict with the fields of `Item`."""
+    """A candidate is a path, a data URI, or a dict with the fields of `CandidateRef`."""
 
     query: Required[str]
     candidates: Required[Annotated[list[Any], EphemeralValue]]
@@ -115,11 +115,11 @@ class State(BaseModel):
     first_stage: Annotated[FirstStage | None, EphemeralValue] = None
     options: Annotated[dict[str, Any], EphemeralValue] = {}
 
-    items: list[Item] = []
+    items: list[CandidateRef] = []
     """The readable candidates, in the first stage's order."""
     skipped: list[Skipped] = []
     plan: Plan = Plan()
-    readings: dict[str, Reading] = {}
+    readings: dict[str, ParsedQuery] = {}
     """By text: the query, or each of the texts that are ranked."""
     questions: Annotated[list[Question], _replace_questions] = []
     looks: Annotated[dict[str, Look], operator.or_] = {}
@@ -130,10 +130,10 @@ class State(BaseModel):
     notes: list[str] = []
     ranking: dict[str, Any] = {}
 
-    def text_of(self, item: Item) -> str:
+    def text_of(self, item: CandidateRef) -> str:
         return self.query if item.text is None else item.text
 
-    def questions_for(self, item: Item) -> list[Question]:
+    def questions_for(self, item: CandidateRef) -> list[Question]:
         return [q for q in self.questions if q.about in (None, item.text) and q.media in (None, item.media)]
 
     def task(self, index: int) -> "Task":
@@ -150,7 +150,7 @@ class State(BaseModel):
             plan=self.plan,
         )
 
-    def seen(self) -> dict[str, tuple[Item, Look]]:
+    def seen(self) -> dict[str, tuple[CandidateRef, Look]]:
         """The candidates that were looked at without failure, by their key in `looks`."""
         good = sorted(int(key) for key, look in self.looks.items() if not look.failed and not look.unreadable)
         return {str(place): (self.items[place], self.looks[str(place)]) for place in good}
@@ -160,8 +160,8 @@ class Task(BaseModel):
     """What the answer step gets for one candidate."""
 
     key: str
-    item: Item
-    reading: Reading
+    item: CandidateRef
+    reading: ParsedQuery
     questions: list[Question]
     contender: bool
     plan: Plan

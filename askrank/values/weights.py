@@ -8,7 +8,7 @@ BIAS = "bias"
 
 
 @dataclass(frozen=True)
-class Setup:
+class FitKey:
     """What a set of weights was fitted for."""
 
     recipe: str = ""
@@ -22,7 +22,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Weights:
+class FusionParams:
     fusion: dict[str, float] = field(default_factory=dict)
     verdict: dict[str, float] = field(default_factory=dict)
     """A result matches if its signals, weighted with these and with `bias` added, sum to more than zero."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from askrank.evaluation.tuning import check_adapter_folder
+from askrank.training.tuning import check_adapter_folder
 from askrank.values.errors import StoreError
 from tests.fakes import fake_reranker
 

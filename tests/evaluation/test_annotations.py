@@ -6,21 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askrank.evaluation.annotations import Benchmark, Labelled, read_benchmark, reverse
+from askrank.evaluation.annotations import Benchmark, LabelledQuery, read_benchmark, reverse
 from askrank.values.errors import InputError
 
 FILES = ["trip/a.jpg", "b.jpg", "c_1_5.mp4", "film_00.01.02.003-00.01.04.500.avi", "other.jpg"]
 A, B, C, FILM, _ = FILES
 TIMES = "\t00.01.02.003\t00.01.04.500" * 2
 CAPTIONS = [
-    Labelled("a.jpg#0", "A kite", {A: 1}),
-    Labelled("a.jpg#1", '" Red " , high', {A: 1}),
-    Labelled("b.jpg#0", "A cow", {B: 1}),
+    LabelledQuery("a.jpg#0", "A kite", {A: 1}),
+    LabelledQuery("a.jpg#1", '" Red " , high', {A: 1}),
+    LabelledQuery("b.jpg#0", "A cow", {B: 1}),
 ]
-OWN = Benchmark([Labelled("q1", "a kite, red", {A: 1, B: 1}), Labelled("q2", "a cow", {B: 1})], None, [])
+OWN = Benchmark([LabelledQuery("q1", "a kite, red", {A: 1, B: 1}), LabelledQuery("q2", "a cow", {B: 1})], None, [])
 PHOTOS = Benchmark(CAPTIONS, [A, B], [])
-CLIP = Benchmark([Labelled("c_1_5#0", "It runs.", {C: 1})], [C], [])
-PARAGRAPH = Benchmark([Labelled("c_1_5", "It runs. It stops.", {C: 1})], [C], [])
+CLIP = Benchmark([LabelledQuery("c_1_5#0", "It runs.", {C: 1})], [C], [])
+PARAGRAPH = Benchmark([LabelledQuery("c_1_5", "It runs. It stops.", {C: 1})], [C], [])
 KARPATHY = {
     "images": [
         {"filename": "a.jpg", "split": "test", "sentences": [{"raw": "A kite"}]},
@@ -62,7 +62,7 @@ SAMPLES = TABLES | {
     ),
     "lsmdc": (
         f"{FILM[:-4]}{TIMES}\tHe waves.\n",
-        Benchmark([Labelled(f"{FILM[:-4]}#0", "He waves.", {FILM: 1})], [FILM], []),
+        Benchmark([LabelledQuery(f"{FILM[:-4]}#0", "He waves.", {FILM: 1})], [FILM], []),
     ),
     "msvd text": ("# A comment\n#\nc_1_5 It runs.\nc_1_5 It stops.\n", PARAGRAPH),
     "msvd json": ('[{"id": "c_1_5", "caption": ["It runs.", "It stops."]}]', PARAGRAPH),
@@ -111,8 +111,8 @@ def test_any_table_that_a_spreadsheet_writes_is_read_back(read):
 
 
 def test_judgements_are_read_as_spreadsheets_write_them(read):
-    assert read("query,file,Label\nq,a,2E+00\nq,b,0.0\n").queries == [Labelled("q1", "q", {A: 2})]
-    assert read({"id": 7.0, "query": "q", "relevant": {"a": 2.0, "b": 0}}).queries == [Labelled("7", "q", {A: 2})]
+    assert read("query,file,Label\nq,a,2E+00\nq,b,0.0\n").queries == [LabelledQuery("q1", "q", {A: 2})]
+    assert read({"id": 7.0, "query": "q", "relevant": {"a": 2.0, "b": 0}}).queries == [LabelledQuery("7", "q", {A: 2})]
 
 
 @pytest.mark.parametrize("name", ["grade", "is_relevant", "Judgement", "rating", "Correct?"])
@@ -121,7 +121,7 @@ def test_a_wrong_answer_is_never_counted_as_right(read, name, right, wrong):
     rows = [("a", right), ("b", wrong), ("other", right)]
     table = f"query,file,{name}\n" + "".join(f"q,{file},{grade}\n" for file, grade in rows)
     lines = "\n".join(json.dumps({"query": "q", "relevant": [file], name: grade}) for file, grade in rows)
-    assert read(table).queries == read(lines).queries == [Labelled("q1", "q", {A: 1, "other.jpg": 1})]
+    assert read(table).queries == read(lines).queries == [LabelledQuery("q1", "q", {A: 1, "other.jpg": 1})]
 
 
 @pytest.mark.parametrize(
@@ -141,13 +141,13 @@ def test_what_may_be_a_judgement_is_not_passed_over(read, text, message):
 
 def test_other_columns_are_passed_over(read):
     table = ",query,file,image_id,width,comment,note done\n0,q,a,0,0,no,no\n1,q,b,1,640,too dark,yes\n"
-    assert read(table).queries == [Labelled("q1", "q", {A: 1, B: 1})]
+    assert read(table).queries == [LabelledQuery("q1", "q", {A: 1, B: 1})]
 
 
 def test_qrels_take_their_texts_from_topics(read, tmp_path):
     (topics := tmp_path / "topics").write_text("7\ta kite\n8\ta cow\n")
     qrels = "7 0 a 2\n7 0 my%20b.jpg 1\n7 0 gone 0\n8 0 a 0\n"
-    expected = Benchmark([Labelled("7", "a kite", {A: 2, "my b.jpg": 1})], None, [])
+    expected = Benchmark([LabelledQuery("7", "a kite", {A: 2, "my b.jpg": 1})], None, [])
     assert read(qrels, [A, "my b.jpg"], topics=topics) == expected
     with pytest.raises(InputError, match="topics file"):
         read(qrels)
@@ -239,7 +239,7 @@ def test_a_fault_is_named_with_its_line(read, text, message):
 def test_reverse_asks_for_each_files_texts(read):
     benchmark = read("my a.jpg#0\tA kite\nmy a.jpg#1\tA toy\n", ["my a.jpg"])
     ids = ["my%20a.jpg#0", "my%20a.jpg#1"]
-    assert reverse(benchmark) == Benchmark([Labelled("my%20a.jpg", "my a.jpg", dict.fromkeys(ids, 1))], ids, [])
+    assert reverse(benchmark) == Benchmark([LabelledQuery("my%20a.jpg", "my a.jpg", dict.fromkeys(ids, 1))], ids, [])
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from askrank.evaluation.calibration import calibrate, keep
 from askrank.evaluation.cases import Selection, prepare
 from askrank.evaluation.fitting import Sample, cross_validate, fit
 from askrank.evaluation.trial import first_stage, run_trial
-from askrank.tools.weights import SHIPPED, read_weights
+from askrank.storage.weights import SHIPPED, read_weights
 from askrank.values.errors import InputError, ModelError, StoreError
-from askrank.values.weights import Setup, Weights
+from askrank.values.weights import FitKey, FusionParams
 from tests.fakes import COLOURS, ColourEncoder, ColourModel, WordScorer, fake_reranker, swatches
 
-START = Weights({"first_stage": 1, "good": 1, "noise": 1}, {"good": 1, "bias": 0}, 4.0, 8, logits=True)
+START = FusionParams({"first_stage": 1, "good": 1, "noise": 1}, {"good": 1, "bias": 0}, 4.0, 8, logits=True)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +133,7 @@ def test_version_1_weights_open(tmp_path):
         "logits": True,
     }
     (tmp_path / "w.json").write_text(json.dumps({"version": 1, "fits": [one | numbers]}))
-    assert read_weights(tmp_path / "w.json") == {Setup(**one): Weights(**numbers)}
+    assert read_weights(tmp_path / "w.json") == {FitKey(**one): FusionParams(**numbers)}
 
 
 @pytest.mark.parametrize(("text", "error"), [('{"version": 99}', StoreError), ("[]", InputError), ("{", InputError)])
@@ -145,4 +145,4 @@ def test_other_files_are_refused(tmp_path, text, error):
 
 def test_the_default_models_have_shipped_weights():
     for media in ("picture", "video"):
-        assert read_weights(SHIPPED)[Setup("verify", Settings().model, Settings().encoder, media)].margin
+        assert read_weights(SHIPPED)[FitKey("verify", Settings().model, Settings().encoder, media)].margin

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ir_measures import RR, Success, nDCG
 
-from askrank.evaluation.annotations import Labelled
+from askrank.evaluation.annotations import LabelledQuery
 from askrank.evaluation.metrics import Metrics, Paired, first_right, measure, ndcg, paired
 from askrank.evaluation.runs import by_score, read_first_stage, write_run
 
@@ -17,7 +17,7 @@ tied_scores = st.dictionaries(items, st.sampled_from([-1.0, 0.25, 0.5]), min_siz
 def test_agrees_with_ir_measures_on_a_tied_run_and_on_the_run_that_we_write(tmp_path):
     @given(st.lists(st.tuples(grades, tied_scores), min_size=1, max_size=4))
     def check(cases):
-        queries = [Labelled(f"q{n}", "", relevant) for n, (relevant, _) in enumerate(cases)]
+        queries = [LabelledQuery(f"q{n}", "", relevant) for n, (relevant, _) in enumerate(cases)]
         lines = [f"q{n} Q0 {item} 0 {score} x\n" for n, case in enumerate(cases) for item, score in case[1].items()]
         (tied := tmp_path / "tied.run").write_text("".join(lines), encoding="utf-8")
         orders = {query: by_score(scores) for query, scores in read_first_stage(tied, queries, GALLERY).items()}
@@ -40,7 +40,7 @@ def test_agrees_with_ir_measures_on_a_tied_run_and_on_the_run_that_we_write(tmp_
 
 
 def test_an_absent_answer_is_no_hit_even_in_a_tiny_gallery():
-    queries = [Labelled("q", "", {"a": 1})] * 3
+    queries = [LabelledQuery("q", "", {"a": 1})] * 3
     assert measure([["a"], ["a", "b"], ["b"]], queries, 3) == Metrics(2 / 3, 2 / 3, 2 / 3, 1, 2, 2 / 3)
 
 

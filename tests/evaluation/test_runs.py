@@ -3,11 +3,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from askrank.evaluation.annotations import Labelled
+from askrank.evaluation.annotations import LabelledQuery
 from askrank.evaluation.runs import by_score, read_first_stage, write_run
 from askrank.values.errors import InputError, StoreError
 
-QUERIES = [Labelled("q1", "a kite", {"a.jpg": 1}), Labelled("q2", "a cow", {"a.jpg": 1})]
+QUERIES = [LabelledQuery("q1", "a kite", {"a.jpg": 1}), LabelledQuery("q2", "a cow", {"a.jpg": 1})]
 GALLERY = ["a.jpg", "x/b c.jpg", "d.mp4"]
 MATRIX = [[0.5, 0.25, -1], [1, 2, 3]]
 SCORES = {query.id: dict(zip(GALLERY, row, strict=True)) for query, row in zip(QUERIES, MATRIX, strict=True)}
@@ -79,7 +79,7 @@ def test_any_names_come_back_from_a_run_in_order(tmp_path):
     def check(order):
         write_run(path := tmp_path / "run", {"my%20q#0": order})
         assert [len(line.split()) for line in path.read_text(encoding="utf-8").splitlines()] == [6] * len(order)
-        assert by_score(read_first_stage(path, [Labelled("my%20q#0", "", {})], order)["my%20q#0"]) == order
+        assert by_score(read_first_stage(path, [LabelledQuery("my%20q#0", "", {})], order)["my%20q#0"]) == order
 
     check()
 

@@ -12,14 +12,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from askrank import Candidate
+from askrank.storage.weights import own_file, save_weights
 from askrank.tools.protocols import Card, Check, Likelihood, Reply, Write
-from askrank.tools.weights import own_file, save_weights
 from askrank.trace.record import read_trace
 from askrank.values.errors import InputError, ModelError
 from askrank.values.events import Failed, Finished, Started
 from askrank.values.limits import MAX_CANDIDATES, MAX_QUERY_CHARACTERS
 from askrank.values.steps import Step
-from askrank.values.weights import Setup, Weights
+from askrank.values.weights import FitKey, FusionParams
 from tests.fakes import COLOURS, ColourModel, fake_reranker, swatch, swatches
 from tests.library.swatches import film
 
@@ -397,8 +397,8 @@ def test_a_note_says_why_a_yes_is_no_match(files):
         def reply(self, request, colour):
             return Reply("Yes", 1.0) if isinstance(request, Check) else super().reply(request, colour)
 
-    setup = Setup("verify", "fake:colours", "fake:encoder")
-    save_weights(own_file(), {setup: Weights({"first_stage": 1}, encoder_verdict={"likeness": 1, "bias": -99})})
+    setup = FitKey("verify", "fake:colours", "fake:encoder")
+    save_weights(own_file(), {setup: FusionParams({"first_stage": 1}, encoder_verdict={"likeness": 1, "bias": -99})})
     ranking = fake_reranker(model=Doubtful()).rerank("blue", files)
     assert (ranking.found, ranking[0].evidence[0].answer) == (False, "yes")
     assert "the encoder" in ranking.notes[0]
@@ -409,6 +409,8 @@ def test_uncertain_answers_alone_confirm_nothing(files):
         def reply(self, request, colour):
             return Reply("Yes", 0.1) if isinstance(request, Check) else super().reply(request, colour)
 
-    save_weights(own_file(), {Setup("verify", "fake:colours"): Weights({"first_stage": 1}, {"whole": 1, "bias": 0.2})})
+    save_weights(
+        own_file(), {FitKey("verify", "fake:colours"): FusionParams({"first_stage": 1}, {"whole": 1, "bias": 0.2})}
+    )
     ranking = fake_reranker(model=Undecided()).rerank("blue", files, first_stage="order")
     assert (ranking.found, ranking[0].match) == (None, None)

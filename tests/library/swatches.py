@@ -12,7 +12,7 @@ from askrank.graph.reranker import Reranker
 from askrank.library import scan
 from askrank.library.library import Library
 from askrank.tools.protocols import Card
-from askrank.tools.windows import unit
+from askrank.tools.windows import l2_normalize
 
 
 class Colours:
@@ -42,7 +42,7 @@ class Colours:
 
 
 def vectors(colours):
-    return unit(np.array([[*(np.array(colour) - 128.0), 64.0] for colour in colours]))
+    return l2_normalize(np.array([[*(np.array(colour) - 128.0), 64.0] for colour in colours]))
 
 
 def library(folder, encoder=None, settings=None, **options):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from askrank.tools.loop import run_sync
+from askrank.runtime.loop import run_sync
 from askrank.values.errors import InputError
 from tests.library.swatches import index_of, library, many, paint
 

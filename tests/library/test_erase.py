@@ -13,7 +13,7 @@ from askrank.cli import app
 from askrank.library.erase import Forgotten, forget
 from askrank.library.scan import Scan
 from askrank.media.sources import digest
-from askrank.tools.loop import run_sync
+from askrank.runtime.loop import run_sync
 from askrank.values.errors import InputError, StoreError
 from tests.fakes import ColourModel, fake_reranker
 from tests.library.swatches import Colours, library, paint

@@ -12,7 +12,7 @@ import psutil
 from typer.testing import CliRunner
 
 from askrank.cli import app
-from askrank.tools.cache import Cache
+from askrank.storage.cache import Cache
 from askrank.values.errors import ModelError
 from tests.fakes import COLOURS, fake_reranker, swatches
 from tests.library.swatches import Colours, index_of, library

@@ -8,13 +8,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from askrank.tools.loop import run_sync
+from tests.nodes.mmi.scripted import ColourDetector, WordEmbedder
+
 import askrank
 from askrank import Library, Reranker
 from askrank.evaluation import calibration, cases, tuning
-from askrank.tools.loop import run_sync
 from tests import fakes, tiny
 from tests.library.swatches import film
-from tests.nodes.mmi.scripted import ColourDetector, WordEmbedder
 
 assert Path(askrank.__file__).is_relative_to(Path.cwd()), "this must run the released code"
 folder = Path(sys.argv[1])

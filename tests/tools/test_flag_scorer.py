@@ -8,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
-from askrank.tools.flag_scorer import FlagScorer
+from askrank.tools.flag.scorer import FlagScorer
 from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Scorer
 from askrank.values.errors import CallError, ModelError

@@ -13,7 +13,7 @@ from transformers import AutoModel, AutoProcessor
 
 from askrank.tools.open_clip_encoder import OpenClipEncoder
 from askrank.tools.protocols import Encoder
-from askrank.tools.windows import unit
+from askrank.tools.windows import l2_normalize
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
@@ -110,7 +110,7 @@ async def test_real_weights_agree_with_transformers(tmp_path):
     (tmp_path / "open_clip_model.safetensors").unlink()
     with torch.inference_mode():
         expected = siglip(**processor(text=texts, images=pictures, padding="max_length", return_tensors="pt"))
-    assert (seen * unit(expected.image_embeds.numpy())).sum(1).min() > 0.999
-    assert (read * unit(expected.text_embeds.numpy())).sum(1).min() > 0.999
+    assert (seen * l2_normalize(expected.image_embeds.numpy())).sum(1).min() > 0.999
+    assert (read * l2_normalize(expected.text_embeds.numpy())).sum(1).min() > 0.999
     assert (read @ seen.T).argmax(1).tolist() == [0, 1]
     assert await encoder.scale() == pytest.approx(siglip.logit_scale.exp().item())

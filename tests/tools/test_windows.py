@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askrank.tools.windows import embed_whole, unit, windows
+from askrank.tools.windows import embed_whole, l2_normalize, windows
 
 TEXTS = st.text("ab犬 .?\n", max_size=120)
 
@@ -43,8 +43,8 @@ def test_each_text_gets_its_own_unit_vector(texts):
 
 def test_a_longer_window_counts_for_more():
     [row] = embed_whole(["aaaaaaa. bbb."], lambda text: len(text) < 10, counts)
-    np.testing.assert_allclose(row, unit(np.array([2.0, 1.0, 0.0])), atol=1e-5)
+    np.testing.assert_allclose(row, l2_normalize(np.array([2.0, 1.0, 0.0])), atol=1e-5)
 
 
 def test_a_zero_vector_stays_zero():
-    assert not unit(np.zeros((1, 3))).any()
+    assert not l2_normalize(np.zeros((1, 3))).any()

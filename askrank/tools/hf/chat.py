@@ -62,7 +62,7 @@ class Chat:
 
     def frame(self, request: Request) -> list[str]:
         """`around` for a request without a picture."""
-        return ["", ""] if isinstance(request, Write) and request.continues else self.around()
+        return ["", ""] if isinstance(request, Write) and request.raw_prompt else self.around()
 
     def reply(self, after: str, text: str) -> str:
         """`text` as it would follow the template's last words."""

@@ -8,7 +8,7 @@ import torch
 import transformers
 from PIL.Image import Image
 
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from askrank.tools.hf.loading import network, revision
 from askrank.tools.hf.local import Local
 from askrank.tools.protocols import Card
@@ -22,7 +22,7 @@ _AREA = 320 * 432
 class TransformersDetector(Local):
     async def detect(self, pictures: Sequence[Image]) -> list[list[Region]]:
         """Each picture's objects. A region's weight is the model's confidence."""
-        return await worker.alone(lambda: [self._detect(picture) for picture in pictures])
+        return await model_queue.alone(lambda: [self._detect(picture) for picture in pictures])
 
     def _describe(self, config: Any) -> Card:
         return Card(f"hf:{self._name}", revision(self._name), vision=True)

@@ -10,12 +10,12 @@ import torch
 import transformers
 from PIL.Image import Image
 
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from askrank.tools.hf.loading import network, revision
 from askrank.tools.hf.local import Local
 from askrank.tools.hf.quantize import quantize_siglip, quantize_vision
 from askrank.tools.protocols import Card, Vectors
-from askrank.tools.windows import embed_whole, unit
+from askrank.tools.windows import embed_whole, l2_normalize
 from askrank.values.errors import ModelError
 
 
@@ -28,17 +28,19 @@ class TransformersEncoder(Local):
 
     async def scale(self) -> float:
         await self.card()
-        self._scale = self._scale or await worker.alone(lambda: math.exp(self._network.logit_scale.item()))
+        self._scale = self._scale or await model_queue.alone(lambda: math.exp(self._network.logit_scale.item()))
         return self._scale
 
     async def embed_pictures(self, pictures: Sequence[Image]) -> Vectors:
         await self.card()
-        return await worker.batched(self._embed_pictures, pictures, self._batch)
+        return await model_queue.batched(self._embed_pictures, pictures, self._batch)
 
     async def embed_texts(self, texts: Sequence[str]) -> Vectors:
         await self.card()
         # SigLIP was trained on lower case.
-        return await worker.alone(lambda: embed_whole([text.lower() for text in texts], self._fits, self._embed_texts))
+        return await model_queue.alone(
+            lambda: embed_whole([text.lower() for text in texts], self._fits, self._embed_texts)
+        )
 
     def _describe(self, config: Any) -> Card:
         if not hasattr(config, "vision_config") or not hasattr(config, "text_config"):
@@ -86,7 +88,7 @@ class TransformersEncoder(Local):
         for start in range(0, len(pictures), self._batch):
             inputs = self._processor.image_processor(pictures[start : start + self._batch], return_tensors="pt")
             rows.append(self._vision(**inputs.to(self._network.device, self._where.dtype)).pooler_output)
-        return np.split(unit(torch.cat(rows).float().cpu().numpy()), np.cumsum([len(job) for job in jobs])[:-1])
+        return np.split(l2_normalize(torch.cat(rows).float().cpu().numpy()), np.cumsum([len(job) for job in jobs])[:-1])
 
     def _tokens(self, texts: list[str], **options: Any) -> Any:
         return self._processor.tokenizer(texts, split_special_tokens=True, verbose=False, **options)

@@ -6,7 +6,7 @@ from typing import Any
 
 import transformers
 
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from askrank.tools.hf.loading import placement, pretrained
 from askrank.tools.protocols import Card
 from askrank.values.settings import Settings
@@ -22,7 +22,7 @@ class Local(ABC):
 
     async def card(self) -> Card:
         """Reads the configuration only, so a run whose replies are all cached loads no weights."""
-        self._card = self._card or await worker.alone(lambda: self._describe(self._config))
+        self._card = self._card or await model_queue.alone(lambda: self._describe(self._config))
         return self._card
 
     @abstractmethod

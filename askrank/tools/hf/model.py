@@ -12,8 +12,8 @@ from cachetools import LRUCache
 from PIL.Image import Image
 from transformers.models.auto import modeling_auto
 
-from askrank.tools import worker
-from askrank.tools.cache import Cache, key_of
+from askrank.runtime import model_queue
+from askrank.storage.cache import Cache, key_of
 from askrank.tools.hf.adapter import merge_adapter, read_adapter
 from askrank.tools.hf.chat import Chat, shared_start
 from askrank.tools.hf.loading import AUTOMATIC_FORMATS, network, revision
@@ -22,7 +22,7 @@ from askrank.tools.hf.packed import Opening, Packed, can_pack
 from askrank.tools.hf.plain import ask_plainly
 from askrank.tools.hf.tower import Tower, int8_towers
 from askrank.tools.hf.tree import Tree
-from askrank.tools.protocols import Card, Check, Reply, Request, View, Write
+from askrank.tools.protocols import Card, Check, MediaInput, Reply, Request, Write
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
 
@@ -47,7 +47,7 @@ class TransformersModel(Local):
         self._hot: LRUCache[Any, Opening] = LRUCache(tokens, lambda opening: min(_tokens_in(opening), tokens))
         self._batch, self._drift = _BATCH, 0.0
 
-    async def ask(self, requests: Sequence[Request], view: View | None = None) -> list[Reply]:
+    async def ask(self, requests: Sequence[Request], view: MediaInput | None = None) -> list[Reply]:
         card = await self.card()
         if view and not card.vision:
             raise ModelError(f"{self._name} cannot see pictures. Choose a vision-language model.")
@@ -57,21 +57,21 @@ class TransformersModel(Local):
             job = _Job(requests, await self.open(view))
         else:
             job = _Job(requests, frames=await self._read(view), times=view.times)
-        replies = zip(requests, await worker.batched(self._answer, job, self._batch), strict=True)
+        replies = zip(requests, await model_queue.batched(self._answer, job, self._batch), strict=True)
         return [
             replace(reply, value=reply.value - self._drift) if isinstance(request, Check) and reply.value else reply
             for request, reply in replies
         ]
 
-    async def open(self, view: View) -> Opening:
+    async def open(self, view: MediaInput) -> Opening:
         """The prefix that shows `view`: from memory, from the cache, or else through the vision tower."""
         await self.card()
         key = self.features_key(view)
         kept = await asyncio.to_thread(self._cache.get, key)
         frames = [] if kept else await self._read(view)
-        return await worker.alone(partial(self._open, key, view, kept, frames))
+        return await model_queue.alone(partial(self._open, key, view, kept, frames))
 
-    def features_key(self, view: View) -> str:
+    def features_key(self, view: MediaInput) -> str:
         """Under which the cache keeps the tower's output for `view`."""
         return key_of("features", self._name, self._vision_revision, *view.key)
 
@@ -138,13 +138,13 @@ class TransformersModel(Local):
             other_formats=tuple(self._revision_in(number_format) + tuning for number_format in others),
         )
 
-    async def _read(self, view: View) -> list[Image]:
+    async def _read(self, view: MediaInput) -> list[Image]:
         # A squashing model fills its square from the shorter side; others pay for each pixel.
         usual = 1024 if self._config.model_type == "smolvlm" else 448 if view.times else 768
         return await asyncio.to_thread(view.read, self._settings.resolution or usual)
 
     @torch.inference_mode()
-    def _open(self, key: str, view: View, features: bytes | None, frames: list[Image]) -> Opening:
+    def _open(self, key: str, view: MediaInput, features: bytes | None, frames: list[Image]) -> Opening:
         if key not in self._hot:  # another query may have wanted the same picture at the same moment
             if not features:
                 try:
@@ -192,7 +192,11 @@ class TransformersModel(Local):
     def _words(self, request: Request) -> Opening:
         """Without a picture, the prefix is the prompt's fixed start: its instructions and examples."""
         before, after = self.chat.frame(request)
-        fixed = request.prompt.rpartition(request.copies)[0] if isinstance(request, Write) and request.copies else ""
+        fixed = (
+            request.prompt.rpartition(request.draft_text)[0]
+            if isinstance(request, Write) and request.draft_text
+            else ""
+        )
         start, whole = (self.chat.encode(before + self.chat.plain(t), start=True) for t in (fixed, request.prompt))
         ids = tuple(start[: shared_start(start, whole)][:-1]) if fixed else ()
         if not ids:

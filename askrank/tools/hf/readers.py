@@ -30,7 +30,7 @@ def read_likelihood(tree: Tree, whole: list[int], count: int) -> Reader:
 
 def read_text(chat: Chat, tree: Tree, prompt: list[int], request: Write) -> Reader:
     """Greedy decoding. Guesses from the copied text ride along in each pass, and are followed as far as they hold."""
-    source = chat.encode(f" {chat.plain(request.copies)}") if request.copies else []
+    source = chat.encode(f" {chat.plain(request.draft_text)}") if request.draft_text else []
     written: list[int] = []
     node, place, skips = tree.add(prompt)[-1], 0, 2
     while True:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from askrank.tools.hf.loading import network, revision
 from askrank.tools.hf.local import Local
 from askrank.tools.pooling import pooling_of
@@ -26,12 +26,12 @@ class TransformersScorer(Local):
 
     async def score(self, query: str, texts: Sequence[str]) -> list[float]:
         await self.card()
-        return await worker.alone(lambda: self._score(query, list(texts))) if texts else []
+        return await model_queue.alone(lambda: self._score(query, list(texts))) if texts else []
 
     async def embed_texts(self, texts: Sequence[str]) -> Vectors:
         """Rows of unit length."""
         await self.card()
-        return await worker.alone(lambda: self._embed_whole(texts))
+        return await model_queue.alone(lambda: self._embed_whole(texts))
 
     def _describe(self, config: Any) -> Card:
         if hasattr(config, "vision_config") or not hasattr(config, "max_position_embeddings"):

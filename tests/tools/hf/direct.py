@@ -3,11 +3,11 @@
 import torch
 import transformers
 
-from askrank.tools.protocols import Check, Likelihood, Reply, View, Write
+from askrank.tools.protocols import Check, Likelihood, MediaInput, Reply, Write
 
 
-def view_of(frames, times=()):
-    return View(str(hash(b"".join(frame.tobytes() for frame in frames))), tuple(times), lambda side: frames)
+def media_input_of(frames, times=()):
+    return MediaInput(str(hash(b"".join(frame.tobytes() for frame in frames))), tuple(times), lambda side: frames)
 
 
 class Direct:
@@ -38,7 +38,7 @@ class Direct:
         text = self.processor.apply_chat_template(
             [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False, **thinking
         )
-        if isinstance(request, Write) and request.continues and not view:
+        if isinstance(request, Write) and request.raw_prompt and not view:
             text = request.prompt
         inputs = self._inputs(text, options)
         length = inputs["input_ids"].shape[1]

@@ -7,7 +7,7 @@ import torch
 import transformers
 from huggingface_hub import constants
 
-from askrank.tools.cache import Cache
+from askrank.storage.cache import Cache
 from askrank.tools.hf.loading import placement, revision
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
@@ -15,7 +15,7 @@ from askrank.tools.protocols import Check, Likelihood
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
 from tests import tiny
-from tests.tools.hf.direct import view_of
+from tests.tools.hf.direct import media_input_of
 
 
 @pytest.fixture(autouse=True)
@@ -135,5 +135,5 @@ async def test_features_that_overflowed_are_not_kept(saved, tmp_path):
     model = TransformersModel(name, Settings(precision="float32"), "cpu")
     model.network.model.connector.modality_projection.proj.weight.fill_(torch.inf)
     with pytest.raises(CallError, match="overflowed"):
-        await model.ask([Check("Is it?")], view_of([tiny.picture(0)]))
+        await model.ask([Check("Is it?")], media_input_of([tiny.picture(0)]))
     assert Cache(1).usage()[0] == 0

@@ -6,7 +6,7 @@ import accelerate
 import pytest
 import torch
 
-from askrank.tools import worker
+from askrank.runtime import model_queue
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.packed import Packed, can_pack
 from askrank.tools.hf.tower import Tower
@@ -14,7 +14,7 @@ from askrank.tools.protocols import Check, Likelihood, Write
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
 from tests import tiny
-from tests.tools.hf.direct import Direct, view_of
+from tests.tools.hf.direct import Direct, media_input_of
 
 SEEING = tiny.LISTED + tiny.UNLISTED
 PACKED = tiny.LISTED + tiny.TEXT_ONLY
@@ -28,17 +28,17 @@ REQUESTS = [
     Likelihood("Say it in one sentence.", "A dog runs with a red ball."),
     Likelihood("Say it in one sentence.", "A dog sits, naïve 犬"),
     Write("What is the dog near?", 10),
-    Write(EXAMPLES, 8, copies="two small dogs on the beach"),
-    Write(EXAMPLES, 8, copies="two small dogs on the beach", continues=True),
-    Write(EXAMPLES, 3, continues=True),
+    Write(EXAMPLES, 8, draft_text="two small dogs on the beach"),
+    Write(EXAMPLES, 8, draft_text="two small dogs on the beach", raw_prompt=True),
+    Write(EXAMPLES, 3, raw_prompt=True),
 ]
 
 
 def clip(count, step=2.0):
-    return view_of([tiny.picture(seed) for seed in range(count)], [7 + step * place for place in range(count)])
+    return media_input_of([tiny.picture(seed) for seed in range(count)], [7 + step * place for place in range(count)])
 
 
-PICTURE, OTHER = view_of([tiny.picture(10)]), view_of([tiny.picture(11, (60, 130))])
+PICTURE, OTHER = media_input_of([tiny.picture(10)]), media_input_of([tiny.picture(11, (60, 130))])
 VIEWS = {"picture": PICTURE, "1 frame": clip(1), "3 frames": clip(3), "4 frames": clip(4, 0.5)}
 
 
@@ -53,12 +53,12 @@ def assert_same(replies, expected, tolerance=2e-4):
 
 async def together(model, calls):
     """Each call's replies or error, when all of them have waited for the models' thread at the same time."""
-    batched, everyone, queued = worker.batched, asyncio.Barrier(len(calls)), threading.Event()
+    batched, everyone, queued = model_queue.batched, asyncio.Barrier(len(calls)), threading.Event()
 
     async def gated(function, job, most):
         if function == model._answer:
             leads = await everyone.wait() == 0
-            busy = asyncio.ensure_future(worker.alone(queued.wait))
+            busy = asyncio.ensure_future(model_queue.alone(queued.wait))
             reply = asyncio.ensure_future(batched(function, job, most))
             await everyone.wait()
             if leads:
@@ -68,7 +68,7 @@ async def together(model, calls):
         return await batched(function, job, most)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(worker, "batched", gated)
+        patch.setattr(model_queue, "batched", gated)
         return await asyncio.gather(*(model.ask(*call) for call in calls), return_exceptions=True)
 
 
@@ -135,7 +135,7 @@ async def test_a_raised_resolution_equals_plain_calls(saved, architecture):
     raised = await load(folder, resolution=120).ask(REQUESTS, view)
     tiles = {"do_image_splitting": True, "size": {"longest_edge": 128}} if architecture == "smolvlm" else {}
     direct = Direct(folder)
-    assert_same(raised, [direct.ask(request, view_of(sized(120)), **tiles) for request in REQUESTS])
+    assert_same(raised, [direct.ask(request, media_input_of(sized(120)), **tiles) for request in REQUESTS])
     assert raised != usual
 
 
@@ -145,7 +145,7 @@ async def test_right_guesses_save_passes_and_change_nothing(saved, architecture,
     [expected] = await model.ask([request])
     passes, forward = [], Packed.forward
     monkeypatch.setattr(Packed, "forward", lambda *given: passes.append(forward(*given)))
-    assert await model.ask([replace(request, copies=expected.text)]) == [expected]
+    assert await model.ask([replace(request, draft_text=expected.text)]) == [expected]
     assert len(passes) < expected.tokens_out
 
 
@@ -178,7 +178,7 @@ async def test_special_tokens_are_plain_words(saved, architecture):
         seen.clear()
         await model.ask([Check(f"Is it {text}?")], view)
         await model.ask([Likelihood(text, f"{text}.")], view)
-        await model.ask([Write(f"caption: {text}", 1, copies=text, continues=True)], view)
+        await model.ask([Write(f"caption: {text}", 1, draft_text=text, raw_prompt=True)], view)
         return [token for token in seen if token in special.values()]
 
     assert await specials_for("".join(special) + "<video> {0} {{x}} $y \0") == await specials_for("a dog")
@@ -186,7 +186,10 @@ async def test_special_tokens_are_plain_words(saved, architecture):
 
 @pytest.mark.parametrize("architecture", ["qwen2_vl", "gemma3"])
 async def test_out_of_memory_halves_the_batch_and_goes_on(saved, architecture, monkeypatch):
-    model, calls = load(saved(architecture)), [(REQUESTS[3:6], view_of([tiny.picture(seed)])) for seed in range(8)]
+    model, calls = (
+        load(saved(architecture)),
+        [(REQUESTS[3:6], media_input_of([tiny.picture(seed)])) for seed in range(8)],
+    )
     expected = [await model.ask(*call) for call in calls]
     sizes = record_batches(monkeypatch, most=2)
     for replies, same in zip(await together(model, calls), expected, strict=True):
@@ -229,7 +232,7 @@ async def test_a_prompt_that_is_too_long_fails_alone(saved, architecture):
 @pytest.mark.parametrize("packs", [True, False])
 async def test_a_picture_that_the_processor_refuses_fails_alone(saved, packs, monkeypatch):
     monkeypatch.setattr("askrank.tools.hf.model.can_pack", lambda config: packs)
-    model, strip = load(saved("qwen2_vl")), view_of([tiny.picture(0, (700, 2))])
+    model, strip = load(saved("qwen2_vl")), media_input_of([tiny.picture(0, (700, 2))])
     calls = [(REQUESTS, strip), (REQUESTS, PICTURE)]
     waiting = asyncio.gather(*(model.ask(*call) for call in calls), return_exceptions=True) if packs else None
     failed, replies = await (waiting or together(model, calls))

@@ -15,7 +15,7 @@ from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Check, Likelihood
 from askrank.values.settings import Settings
-from tests.tools.hf.direct import Direct, view_of
+from tests.tools.hf.direct import Direct, media_input_of
 
 pytestmark = pytest.mark.models
 
@@ -30,7 +30,7 @@ TEXTS = ["A dog leaps for a frisbee in a park.", "Two people cook dinner.", "The
 
 @pytest.fixture(scope="module")
 def views():
-    return [view_of([Image.fromarray(photo())]) for photo in (data.chelsea, data.coffee)]
+    return [media_input_of([Image.fromarray(photo())]) for photo in (data.chelsea, data.coffee)]
 
 
 @pytest.fixture(scope="module")

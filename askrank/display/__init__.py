@@ -1,0 +1,1 @@
+"""Rankings as people read them."""

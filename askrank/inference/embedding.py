@@ -1,0 +1,75 @@
+"""Embed a file's spans, and score a span against a query."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+
+from askrank.media.read import read_spans
+from askrank.storage.cache import key_of
+from askrank.tools.protocols import Encoder, Vectors
+from askrank.tools.windows import checked_vectors, l2_normalize
+from askrank.values.settings import Settings
+
+_TEMPERATURE = 5.0
+"""In logits. A frame that scores this much below the best one counts for about a third as much."""
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A `Span`, with one vector for each of its frames: a video's key frames, or a long picture and its tiles."""
+
+    start: float | None
+    end: float | None
+    times: tuple[float, ...]
+    vectors: Vectors
+
+    @property
+    def is_picture(self) -> bool:
+        """A picture has no times. Its tiles, if any, lie at fractions of its length."""
+        return self.start is None and all(0 < position < 1 for position in self.times)
+
+    @property
+    def pooled(self) -> Vectors:
+        return l2_normalize(self.vectors.mean(0))
+
+
+async def embed_media(
+    encoder: Encoder, source: str, settings: Settings, start: float | None = None, end: float | None = None
+) -> list[Embedded]:
+    """Only one span's frames are in memory at a time."""
+    side = await encoder.side()
+    spans = read_spans(source, side, frames=settings.index_frames, longest=settings.longest_span, start=start, end=end)
+    embedded = []
+    while span := await asyncio.to_thread(lambda: next(spans, None)):
+        vectors = checked_vectors(await encoder.embed_pictures(span.frames), (await encoder.card()).name)
+        embedded.append(Embedded(span.start, span.end, span.times, vectors))
+    return embedded
+
+
+async def embedding_key(encoder: Encoder, settings: Settings) -> str:
+    """Names everything that the vectors depend on."""
+    card = await encoder.card()
+    return key_of(card.name, card.revision, settings.index_frames, settings.longest_span)[:24]
+
+
+def pack_spans(spans: list[Embedded]) -> bytes:
+    places = json.dumps([[span.start, span.end, span.times] for span in spans]).encode()
+    vectors = {str(number): np.ascontiguousarray(span.vectors) for number, span in enumerate(spans)}
+    return safetensors.numpy.save(vectors | {"places": np.frombuffer(places, np.uint8)})
+
+
+def unpack_spans(packed: bytes) -> list[Embedded]:
+    arrays = safetensors.numpy.load(packed)
+    places = enumerate(json.loads(arrays["places"].tobytes()))
+    return [Embedded(start, end, tuple(times), arrays[str(number)]) for number, (start, end, times) in places]
+
+
+def score(span: Embedded, query: Vectors) -> float:
+    """The span's logit. A picture is as good as its best tile, and a video's closest frames count most."""
+    frames = span.vectors @ query
+    if span.is_picture:
+        return float(frames.max())
+    return float(l2_normalize(np.exp((frames - frames.max()) / _TEMPERATURE) @ span.vectors) @ query)

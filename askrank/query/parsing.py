@@ -1,0 +1,63 @@
+"""What the words of a query ask for, before any model reads them."""
+
+import re
+import unicodedata
+
+from askrank.values.errors import InputError
+from askrank.values.limits import MAX_QUERY_CHARACTERS
+from askrank.values.state import ParsedQuery
+
+_MEDIA = r"(?:photo(?:graph)?|picture|pic|image|video|clip|shot|snap|footage)"
+_OF = r"(?:of|with|showing|where|in which|featuring|containing|depicting|(?:that|which) (?:shows?|has|have|contains?))"
+_MEDIA_OF = rf"(?:(?:a|an|the|some|any|all|my|our|that|those|of) )*{_MEDIA}s? {_OF} "
+_POLITE = r"(?:(?:please|(?:can|could|would|will) you|help me) )"
+_VERB = r"(?:show|get|give|fetch|bring|pull up|retrieve|display|search|locate)"
+_WISH = r"i(?:(?:'m| am) (?:looking|searching) for|(?: want| need|'d like| would like)(?: to (?:see|find))?)"
+_FRAMES = (
+    rf"(?:{_POLITE}*(?:find(?: me| us)?|{_VERB} (?:me|us)|(?:search|look) for)|{_POLITE}+{_VERB}|{_WISH}) "
+    rf"(?:{_MEDIA_OF})?",
+    # These could also start a caption ("show dogs in a ring") or a question, so they need a word for the media.
+    rf"(?:{_VERB}|(?:is|are) there|do (?:you|we|i) have|where (?:is|are)) {_MEDIA_OF}",
+    rf"which {_MEDIA}s? (?:shows?|has|have|contains?) ",
+    rf"(?:any )?{_MEDIA}s of ",
+)
+_REQUEST = re.compile(rf"(?:{'|'.join(_FRAMES)})(?=\W*\w)", re.IGNORECASE)
+_QUESTION = re.compile(
+    r"(?:what(?! an? )|which|who|whose|where|why|how(?! to))\b(?!.*[.!](?: |$))|.*\?$", re.IGNORECASE
+)
+
+
+def read(query: str) -> ParsedQuery:
+    """Check a query, tidy it, and take off a request's frame."""
+    if not isinstance(query, str):
+        raise InputError(f"A query must be a text, not {type(query).__name__}.")
+    if len(query) > MAX_QUERY_CHARACTERS:
+        raise InputError(f"The query has {len(query):,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}.")
+    text = unicodedata.normalize("NFKC", query).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if not text.strip(" .,;:!?"):
+        raise InputError("The query is empty. Describe what you are looking for.")
+    text = re.sub(r" ([.,;:!?])(?= |$)", r"\1", text.lower() if text.isupper() else text)
+    if request := _REQUEST.match(text):
+        text = re.sub(r"(,? please)?[?!.]?$", "", text[request.end() :], count=1)
+    if _QUESTION.match(text):
+        return ParsedQuery(as_sentence(text.rstrip("?")) + "?", is_question=True)
+    return ParsedQuery(as_phrase(text))
+
+
+def as_phrase(text: str) -> str:
+    """Without a closing full stop, to stand inside a sentence."""
+    return text.rstrip(".") or text
+
+
+def mid_sentence(text: str) -> str:
+    """Without the capital that it had for starting a sentence."""
+    return text if text[1:2].isupper() else text[:1].lower() + text[1:]
+
+
+def as_sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

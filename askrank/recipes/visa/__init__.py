@@ -1,0 +1,1 @@
+"""The `visa` recipe: descriptions and open answers, scored as text."""

@@ -1,0 +1,40 @@
+"""askrank's own event loop: sync verbs run on it, and so does whatever must be shared by all callers' loops."""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from askrank.runtime.threads import started_once
+
+Out = TypeVar("Out")
+
+_WAKE_SECONDS = 0.1
+
+
+def run_sync(work: Coroutine[Any, Any, Out]) -> Out:
+    """Wait for `work` from any thread, even one whose own loop is running. Ctrl-C cancels it."""
+    if threading.current_thread().name == "askrank-loop":
+        work.close()
+        raise RuntimeError("A sync verb was called from inside an askrank run. Await its async form instead.")
+    future = asyncio.run_coroutine_threadsafe(work, _own_loop())
+    try:
+        # On Windows a wait is deaf to Ctrl-C, which is noticed only between waits.
+        while not future.done():
+            concurrent.futures.wait([future], _WAKE_SECONDS)
+        return future.result()
+    finally:
+        future.cancel()
+
+
+async def on_own_loop(work: Coroutine[Any, Any, Out]) -> Out:
+    """Await `work` on askrank's loop, where clients and semaphores outlive any one caller's loop."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _own_loop()))
+
+
+@started_once
+def _own_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="askrank-loop", daemon=True).start()
+    return loop

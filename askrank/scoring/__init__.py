@@ -1,0 +1,1 @@
+"""Selecting, fusing and judging: pure functions, which fitting shares with the graph."""

@@ -1,0 +1,1 @@
+"""What is kept in askrank's home: the cache, and fitted weights."""

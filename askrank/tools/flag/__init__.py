@@ -1,0 +1,1 @@
+"""Text scorers through FlagEmbedding."""

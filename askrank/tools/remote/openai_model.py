@@ -1,0 +1,115 @@
+"""A model behind the OpenAI chat protocol: vLLM, llama-server, LM Studio, or a hosted service that the user names."""
+
+import os
+from functools import cache
+from typing import Any
+from urllib.parse import urlencode
+
+import openai
+
+from askrank.tools.remote.chat import NOT_EVERYWHERE, ChatModel, Completion, Turn, likeliest
+from askrank.tools.remote.server import Server
+from askrank.values.errors import ModelError
+from askrank.values.settings import Settings
+
+_FEATURES = ("reasoning_effort", *NOT_EVERYWHERE, "chat_template_kwargs")
+# Servers differ in which switch turns thinking off. OpenAI takes a temperature and logprobs only once it is off.
+_OPTIONS = {"reasoning_effort": "none", "temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
+
+
+class OpenAIModel(ChatModel):
+    """`place` is the server's base URL; by default OPENAI_BASE_URL."""
+
+    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
+        label, key = f"openai:{name}", os.environ.get("OPENAI_API_KEY", "")
+        url = place or os.environ.get("OPENAI_BASE_URL", "")
+        if not url.startswith(("http://", "https://")):
+            raise ModelError(
+                f"{label} needs its server's URL. Set OPENAI_BASE_URL, or the role's entry in `places`, "
+                "to one such as http://localhost:8000/v1."
+            )
+        super().__init__(label, settings, Server(label, url, settings, concurrency=4, secrets=[key]), _FEATURES)
+        self._model, self._key = name, key
+        self._length = "max_tokens"  # Ollama ignores its successor, max_completion_tokens.
+
+    async def _identify(self) -> tuple[Any, bool | None]:
+        entry, _ = await self._server.call(self._entry)
+        if entry.get("owned_by") != "llamacpp":
+            # vLLM's "root" is where the weights are. "created" is left out, since some servers put the time there.
+            return [entry.get("id"), entry.get("root")], None
+        # As a router of several models, it describes one only if that is named.
+        page = f"{self._server.url.removesuffix('/v1')}/props?{urlencode({'model': entry['id']})}"
+        props, _ = await self._server.call(lambda: self._get(page))
+        identity = [entry.get("meta"), props.get("model_path"), props.get("chat_template")]
+        return identity, props.get("modalities", {}).get("vision")
+
+    async def _entry(self) -> dict[str, Any]:
+        served: list[dict[str, Any]] = (await self._get("/models")).get("data") or []
+        spellings = {self._model, f"{self._model}:latest", f"models/{self._model}"}
+        # A gateway lists a model without the suffix that chooses a route to it, such as ":nitro".
+        for wanted in (spellings, {self._model.rpartition(":")[0]}):
+            for entry in served:
+                if wanted & {entry["id"], *(entry.get("aliases") or ())}:
+                    return entry
+        # llama-server would answer to any name, with whichever model it has.
+        if served:
+            names = ", ".join(entry["id"] for entry in served[:10])
+            raise ModelError(f"The server at {self._server.address} has no model {self._model}. It has: {names}.")
+        return {}
+
+    async def _get(self, path: str) -> dict[str, Any]:
+        try:
+            found: Any = await self._client().get(path, cast_to=object)
+        except openai.APIStatusError as error:
+            if error.status_code in {403, 404, 405, 501}:  # Gateways may offer nothing but chat.
+                return {}
+            raise
+        if isinstance(found, str):
+            raise ModelError(
+                f"{self._server.address} gives a web page, not the OpenAI protocol. A base URL usually ends in /v1."
+            )
+        return {"data": found} if isinstance(found, list) else dict(found)
+
+    async def _send(self, turn: Turn) -> Completion:
+        schema: Any = {"type": "json_schema", "json_schema": {"name": "reply", "schema": turn.schema}}
+        options, length = {name: value for name, value in _OPTIONS.items() if name not in self._refused}, self._length
+        try:
+            reply = await self._client().chat.completions.create(
+                model=self._model,
+                messages=[{"role": "user", "content": turn.parts() if turn.pictures else turn.prompt}],
+                stop=turn.stop or openai.omit,
+                response_format=schema if turn.schema else openai.omit,
+                logprobs=bool(turn.top_tokens) or openai.omit,
+                top_logprobs=turn.top_tokens or openai.omit,
+                extra_body={**options, length: turn.max_tokens},
+            )
+        except openai.BadRequestError as error:
+            if length != "max_tokens" or "max_completion_tokens" not in error.response.text:
+                raise
+            self._length = "max_completion_tokens"
+            return await self._send(turn)
+        if not getattr(reply, "choices", None):
+            raise ValueError("it holds no choices")
+        choice = reply.choices[0].to_dict(warnings=False)
+        return _completion(choice, reply.usage.to_dict(warnings=False) if reply.usage else {})
+
+    def _client(self) -> openai.AsyncOpenAI:
+        return _client(self._server.url, self._key, self._server.http_options())
+
+
+def _completion(choice: dict[str, Any], usage: dict[str, Any]) -> Completion:
+    message = choice["message"]
+    content = message.get("content") or ""
+    return Completion(
+        content if isinstance(content, str) else "".join(part.get("text", "") for part in content),
+        likeliest((choice.get("logprobs") or {}).get("content")),
+        thought=bool(message.get("reasoning_content") or message.get("reasoning")),
+        tokens_in=usage.get("prompt_tokens") or 0,
+        tokens_out=usage.get("completion_tokens") or 0,
+    )
+
+
+@cache
+def _client(address: str, key: str, options: tuple[tuple[str, Any], ...]) -> openai.AsyncOpenAI:
+    http = openai.DefaultAsyncHttpxClient(**dict(options))
+    return openai.AsyncOpenAI(base_url=address, api_key=key or "none", timeout=None, max_retries=0, http_client=http)

@@ -1,0 +1,191 @@
+"""Tune the vision-language model to a collection, and check the adapter on items that it did not train on."""
+
+import asyncio
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+
+from askrank.evaluation.cases import Cases
+from askrank.evaluation.trial import EvalRun, Progress, run_trial
+from askrank.graph.reranker import Reranker
+from askrank.inference.media_input import as_shown, media_input_of
+from askrank.runtime import model_queue
+from askrank.storage.cache import key_of
+from askrank.tools.extras import import_extra
+from askrank.tools.hf.adapter import FACTORS, MANIFEST, VERSION, Adapter, model_id, read_adapter, save_adapter
+from askrank.training.examples import Example, TrainingExample, fit_balances, lesson_of, split
+from askrank.values.errors import InputError, MediaError, ModelError, StoreError
+from askrank.values.outputs import OutputKind, check_output
+from askrank.values.paths import expand_path
+from askrank.values.settings import Settings, home
+
+Stages: TypeAlias = Callable[[str], AbstractContextManager[Progress]]
+
+_SAVED_EVERY = 5
+_WARM_UP = 5
+_PROBES = 16
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    epochs: int = 2
+    negatives: int = 2
+    rate: float = 5e-4
+    held_out: float = 0.25
+    """The share of the labelled files."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    folder: Path
+    adapter: Adapter
+    before: EvalRun
+    after: EvalRun
+    """Both on the held-out items' queries."""
+
+    @property
+    def recommended(self) -> bool:
+        return self.after.metrics.recall_1 > self.before.metrics.recall_1
+
+
+def check_tunable(settings: Settings) -> None:
+    """Refuse what cannot work before any file is indexed."""
+    if not settings.model.startswith("hf:"):
+        raise InputError(f"{settings.model} runs on a server, and cannot be tuned from here. Choose an hf: model.")
+    if settings.adapter:
+        raise InputError("Tuning starts from the model's own weights. Leave out the adapter; --out names the new one.")
+    import_extra("peft", "tune", "Tuning")
+
+
+def check_adapter_folder(folder: Path) -> Path:
+    """The expanded path, if an adapter can be saved there without replacing any other kind of file."""
+    check_output(folder / FACTORS, OutputKind("adapter", _holds_factors))
+    check_output(folder / MANIFEST, OutputKind("adapter", _is_manifest))
+    return expand_path(folder)
+
+
+def _holds_factors(path: Path) -> bool:
+    try:
+        with safe_open(path, framework="numpy") as tensors:
+            names = tensors.keys()
+    except SafetensorError:
+        return False
+    return all(name.endswith((".up", ".down")) for name in names)
+
+
+def _is_manifest(path: Path) -> bool:
+    try:
+        read_adapter(path.parent)
+    except (InputError, ModelError):
+        return False
+    return True
+
+
+async def tune(
+    cases: Cases,
+    make: Callable[..., Reranker],
+    course: TrainConfig,
+    folder: Path | None = None,
+    stage: Stages = lambda _: nullcontext(lambda done, total: None),
+) -> Tuned:
+    """`make()` gives the reranker, and `make(adapter=folder)` the tuned one. The same call again resumes."""
+    if not 0 < course.held_out < 1 or not 0 < course.rate < 1 or min(course.epochs, course.negatives) < 1:
+        raise InputError("The rate and the held-out share must lie between 0 and 1, and the counts be 1 or more.")
+    folder = folder and check_adapter_folder(folder)
+    reranker = make()
+    check_tunable(reranker.settings)
+    examples, held = split(cases, course.held_out, course.negatives)
+    run = await _name_of_run(examples, course, reranker)
+    folder = folder or home() / "adapters" / run
+    with _claimed(folder, run) as unfinished:
+        if not (folder / MANIFEST).exists():
+            with stage("Reading the examples") as progress:
+                lessons = await _lessons(examples, reranker, progress)
+            with stage("Training") as progress:
+                save_adapter(folder, *await _train(lessons, reranker, course, run, unfinished, progress))
+        unfinished.unlink(missing_ok=True)
+    with stage("Validating the model") as progress:
+        before = await run_trial(held, reranker, progress)
+    del reranker  # its weights make room for the tuned ones
+    with stage("Validating the adapter") as progress:
+        after = await run_trial(held, make(adapter=folder), progress)
+    return Tuned(folder, read_adapter(folder), before, after)
+
+
+async def _name_of_run(examples: Sequence[Example], course: TrainConfig, reranker: Reranker) -> str:
+    """From everything that the adapter depends on."""
+    cards = [await reranker.context.card(role) for role in ("model", "encoder", "detector")]
+    settings, queries = reranker.settings, [example.query for example in examples]
+    views = [await media_input_of(item, settings, reranker.cache) for example in examples for item in example.items]
+    shown = [as_shown(view, settings).key for view in views]
+    return key_of(VERSION, course, cards, reranker.prompts.texts, settings.answer_tokens, queries, shown)[:12]
+
+
+@contextmanager
+def _claimed(folder: Path, run: str) -> Iterator[Path]:
+    """Hold the folder, and give the file for this run's progress."""
+    try:
+        with FileLock(home() / f"tune-{key_of(str(folder.resolve()))[:12]}.lock", blocking=False):
+            if (folder / MANIFEST).exists() and read_adapter(folder).run != run:
+                raise InputError(f"{folder} holds an adapter from other examples or options. Choose another folder.")
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            yield folder / f"unfinished-{run}.safetensors"
+    except Timeout:
+        raise StoreError(f"Another askrank is training in {folder}. Wait for it, or choose another folder.") from None
+
+
+async def _lessons(examples: Sequence[Example], reranker: Reranker, progress: Progress) -> list[TrainingExample]:
+    lessons = []
+    for example in examples:
+        try:
+            lessons.append(await lesson_of(example, reranker.context.for_step({"without": []})))
+        except MediaError as error:
+            names = ", ".join(item.id for item in example.items)
+            raise InputError(f"One of {names} cannot be read any more: {error}. Run the same command again.") from None
+        progress(len(lessons), len(examples))
+    return lessons
+
+
+async def _train(
+    lessons: list[TrainingExample],
+    reranker: Reranker,
+    course: TrainConfig,
+    run: str,
+    unfinished: Path,
+    progress: Progress,
+) -> tuple[Adapter, bytes]:
+    from askrank.tools.hf.training import Contender, Trainer
+
+    name, balances = reranker.settings.model.removeprefix("hf:"), fit_balances(lessons)
+    trainer = await model_queue.alone(lambda: Trainer(name, reranker.settings))
+
+    async def contenders_of(lesson: TrainingExample) -> list[Contender]:
+        # The features are those that searches use, and have probably cached already.
+        openings = [await reranker.models["model"].open(as_shown(view, reranker.settings)) for view in lesson.views]
+        rows = zip(openings, lesson.asked, lesson.leads(balances), strict=True)
+        return [Contender(opening, *asked, lead) for opening, asked, lead in rows]
+
+    probes = [one for lesson in lessons[:: len(lessons) // _PROBES + 1] for one in await contenders_of(lesson)]
+    level = await model_queue.alone(partial(trainer.level, probes))
+    if await asyncio.to_thread(unfinished.exists):
+        await model_queue.alone(lambda: trainer.resume(unfinished))
+    order = [lesson for epoch in range(course.epochs) for lesson in random.Random(epoch).sample(lessons, len(lessons))]
+    for step in range(len(trainer.losses), len(order)):
+        progress(step, len(order))
+        lesson = order[step]
+        rate = course.rate * min((step + 1) / _WARM_UP, 1 - step / len(order))
+        await model_queue.alone(partial(trainer.step, await contenders_of(lesson), lesson.terms, rate))
+        if (step + 1) % _SAVED_EVERY == 0:
+            await model_queue.alone(lambda: trainer.save(unfinished))
+    progress(len(order), len(order))
+    drift = await model_queue.alone(partial(trainer.level, probes)) - level
+    return Adapter(model_id(name), run, balances, tuple(trainer.losses), drift), await model_queue.alone(
+        trainer.factors
+    )

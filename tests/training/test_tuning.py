@@ -1,0 +1,203 @@
+"""A tiny real model is trained. The encoder and the detector are scripted."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from askrank import Library, Reranker
+from askrank.cli import app
+from askrank.evaluation.cases import Selection, prepare
+from askrank.evaluation.summary import tuned_as_dict
+from askrank.inference.media_input import media_input_of
+from askrank.runtime.loop import run_sync
+from askrank.storage.cache import Cache
+from askrank.tools.hf.adapter import Adapter, Balances, merge_adapter, model_id, save_adapter
+from askrank.tools.hf.model import TransformersModel
+from askrank.tools.hf.training import Contender, Trainer
+from askrank.tools.protocols import Check, Likelihood
+from askrank.tools.registry import BACKENDS
+from askrank.training.examples import TrainingExample, fit_balances, split
+from askrank.training.tuning import TrainConfig, tune
+from askrank.values.candidate import CandidateRef
+from askrank.values.errors import InputError, ModelError, StoreError
+from askrank.values.settings import Settings
+from tests import tiny
+from tests.fakes import COLOURS, ColourEncoder, swatches
+from tests.recipes.mmi.scripted import ColourDetector, WordEmbedder
+
+COURSE = TrainConfig(epochs=3, rate=0.01)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return tiny.save("smolvlm", tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    swatches(tmp_path / "media")
+    lines = [{"query": f"a {colour} ball", "relevant": [f"{colour}.png"]} for colour in COLOURS]
+    (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    return tmp_path
+
+
+def maker(model):
+    roles = {"encoder": ColourEncoder(), "detector": ColourDetector(), "embedder": WordEmbedder()}
+    return partial(Reranker, model=f"hf:{model}", precision="float32", answer_tokens=4, **roles)
+
+
+def cases_of(folder, model):
+    return run_sync(prepare(folder / "queries.jsonl", Library(folder / "media", maker(model)()), Selection()))
+
+
+def tuned(folder, model, out, course=COURSE):
+    return run_sync(tune(cases_of(folder, model), maker(model), course, folder / out))
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_loss_falls_and_any_recipe_loads_the_adapter(folder, model):
+    result = tuned(folder, model, "out")
+    loss = tuned_as_dict(result)["loss"]
+    assert loss["last"] < 0.9 * loss["first"]
+    assert files_of(folder / "out").keys() == {"adapter.json", "adapter.safetensors"}
+    files = [folder / "media" / "red.png", folder / "media" / "blue.png"]
+    for recipe in ("verify", "mmi"):
+        plain, adapted = (maker(model)(recipe=recipe, adapter=a).rerank("red", files) for a in (None, folder / "out"))
+        assert plain[0].evidence[0].log_odds != adapted[0].evidence[0].log_odds
+    wrong = replace(result.before, orders=[[] for _ in result.before.orders])
+    right = replace(result.before, orders=[list(case.labelled.relevant) for case in result.before.cases.cases])
+    pairs = [(wrong, right), (right, right), (right, wrong)]
+    assert [replace(result, before=b, after=a).recommended for b, a in pairs] == [True, False, False]
+
+
+def test_an_adapter_leaves_the_mean_log_odds_of_its_examples_where_it_was(folder, model):
+    assert abs(tuned(folder, model, "out").adapter.drift) > 0.01
+    examples, _ = split(cases_of(folder, model), COURSE.held_out, COURSE.negatives)
+
+    def level(reranker):
+        rankings = [reranker.rerank(e.query, e.items, first_stage="encoder", explain=3) for e in examples]
+        return fmean(result.evidence[0].log_odds for ranking in rankings for result in ranking)
+
+    assert level(maker(model)(adapter=folder / "out")) == pytest.approx(level(maker(model)()), abs=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ["smolvlm", "qwen3_vl", "llava"])
+def test_a_reloaded_adapter_gives_the_trainers_scores(folder, architecture):
+    name, settings = tiny.save(architecture, folder / "model"), Settings(precision="float32")
+    views = [
+        run_sync(media_input_of(CandidateRef(c, str(folder / "media" / f"{c}.png")), settings, Cache(0)))
+        for c in ("red", "blue")
+    ]
+    base, trainer = TransformersModel(name, settings), Trainer(name, settings)
+    asked = Check("Does this show a red ball?"), Likelihood("Describe it.", "A red ball")
+    contenders = [Contender(run_sync(base.open(view)), *asked, 0.0) for view in views]
+    for _ in range(3):
+        trainer.step(contenders, Likelihood("Terms?", "red, ball"), 0.003)
+    save_adapter(folder, Adapter(model_id(name), "run"), trainer.factors())
+    reloaded = TransformersModel(name, settings.model_copy(update={"adapter": folder}))
+    trained = pytest.approx([value.sum().item() for value in trainer.read(contenders[0].opening, asked)], abs=1e-3)
+    assert [reply.value for reply in run_sync(reloaded.ask(asked, views[0]))] == trained
+    assert [reply.value for reply in run_sync(base.ask(asked, views[0]))] != trained
+
+
+def test_a_kill_and_then_a_full_disk_change_nothing(folder, model, monkeypatch):
+    tuned(folder, model, "whole")
+    killed = (
+        "import os, sys, torch; from pathlib import Path; from tests.evaluation.test_tuning import Trainer, tuned\n"
+        f"torch.set_num_threads({torch.get_num_threads()}); step = Trainer.step\n"
+        "Trainer.step = lambda self, *a: os.kill(os.getpid(), 9) if len(self.losses) == 7 else step(self, *a)\n"
+        "tuned(Path(sys.argv[1]), sys.argv[2], 'broken')"
+    )
+    child = subprocess.run([sys.executable, "-c", killed, folder, model], cwd=Path(__file__).parents[2], check=False)
+    assert child.returncode == -signal.SIGKILL
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="No space left"):
+        patch.setattr(os, "fsync", full)
+        tuned(folder, model, "broken")
+    steps, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda *given: steps.append(step(*given)))
+    assert len(tuned(folder, model, "broken").adapter.losses) - len(steps) == 5
+    assert files_of(folder / "broken") == files_of(folder / "whole")
+    with pytest.raises(InputError, match="other examples or options"):
+        tuned(folder, model, "broken", TrainConfig())
+
+
+def test_a_held_out_item_is_in_no_example_and_is_the_only_right_answer_when_validating(folder, model):
+    with (folder / "queries.jsonl").open("a") as file:
+        file.write("\n" + json.dumps({"query": "a ball", "relevant": [f"{colour}.png" for colour in COLOURS[:6]]}))
+    cases = cases_of(folder, model)
+    examples, held = split(cases, 0.3, 2)
+    right = {id for case in held.cases for id in case.labelled.relevant}
+    assert len(right) == 3
+    assert right.isdisjoint(item.id for example in examples for item in example.items)
+    assert set(held.cases[-1].order) <= right | {"white.png"}
+    with pytest.raises(InputError, match="too few"):
+        split(replace(cases, cases=cases.cases[:1]), 0.25, 2)
+
+
+def test_the_balances_move_only_for_a_clear_gain():
+    def lesson(gain):
+        return TrainingExample([], [], None, [[gain * step for step in range(11)], [0.0] * 11], [None, [1.0] * 11])
+
+    assert fit_balances([lesson(0.5)] * 20) == Balances(temporal=1.0)
+    assert fit_balances([lesson(0.001)] * 20) == Balances()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"model": "other/model"}, "is for other/model"), ({"version": 2}, "newer askrank"), ({"run": None}, "damaged")],
+)
+def test_a_foreign_adapter_is_refused(tmp_path, change, message):
+    (tmp_path / "adapter.json").write_text(json.dumps({"version": 1, "model": "own/model", "run": "a"} | change))
+    with pytest.raises(ModelError, match=message):
+        merge_adapter(None, "own/model", tmp_path, torch.bfloat16)
+
+
+def test_a_small_change_survives_16_bit_weights(tmp_path):
+    import safetensors.torch
+
+    network = torch.nn.ModuleDict({"layer": torch.nn.Linear(256, 256, dtype=torch.bfloat16)})
+    network.get_decoder = lambda: network
+    network.layer.weight.data.fill_(1.5)
+    factors = {"layer.up": torch.full([256, 1], 1e-3), "layer.down": torch.ones(1, 256)}
+    save_adapter(tmp_path, Adapter("own/model", "run"), safetensors.torch.save(factors))
+    merge_adapter(network, "own/model", tmp_path, torch.bfloat16)
+    assert (network.layer.weight.double() - 1.5).mean().item() == pytest.approx(1e-3, rel=0.05)
+    (tmp_path / "adapter.safetensors").write_bytes(b"cut short")
+    with pytest.raises(ModelError, match="Make it again"):
+        merge_adapter(network, "own/model", tmp_path, torch.bfloat16)
+
+
+class NamedDetector(ColourDetector):
+    def __init__(self, *_):
+        super().__init__()
+
+
+def test_the_command(folder, model, home, monkeypatch):
+    monkeypatch.setitem(BACKENDS["encoder"], "fake", "tests.fakes:NamedEncoder")
+    monkeypatch.setitem(BACKENDS["detector"], "fake", "tests.evaluation.test_tuning:NamedDetector")
+    given = ["tune", str(folder / "queries.jsonl"), str(folder / "media"), "--epochs", "1", "--encoder", "fake:e"]
+    run = partial(CliRunner().invoke, app, catch_exceptions=False)
+    given += ["--set", "detector=fake:d", "--model"]
+    printed = json.loads(run([*given, f"hf:{model}", "--json"]).stdout)
+    assert (printed["steps"], printed["held_out_queries"], Path(printed["adapter"]).parents[1]) == (5, 2, home)
+    assert "R@1 on 2 held-out queries" in run([*given, f"hf:{model}"]).stdout
+    with pytest.raises(InputError, match="runs on a server"):
+        run([*given, "ollama:any"])
