@@ -17,7 +17,7 @@ _EXIF_ORIENTATIONS = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
 
 
 def read_size(file: BinaryIO, extension: str) -> tuple[int, int] | None:
-    """The sensor's size, or None if this is no raw file."""
+    """Read the sensor's size, or None if this is no raw file."""
     if extension not in formats.CAMERA_RAW and not _looks_raw(file):
         return None
     try:
@@ -28,7 +28,7 @@ def read_size(file: BinaryIO, extension: str) -> tuple[int, int] | None:
 
 
 def open_image(file: BinaryIO, size: tuple[int, int]) -> Image.Image:
-    """The camera's own preview if it is at least `size`, and otherwise the sensor's data, developed."""
+    """Open the camera's own preview if it is at least `size`, or else develop the sensor's data."""
     with _open(file) as raw:
         orientation = _EXIF_ORIENTATIONS.get(raw.sizes.flip, 1)
         image = _preview(raw)
@@ -59,7 +59,7 @@ def _preview(raw: rawpy.RawPy) -> Image.Image | None:
 
 
 def _looks_raw(file: BinaryIO) -> bool:
-    """Most other makers write a TIFF, of which Pillow would read only the thumbnail."""
+    """Tell a raw file by its content. Many are TIFFs, of which Pillow would read only the thumbnail."""
     file.seek(0)
     prefix = file.read(16)
     if not prefix.startswith(tuple(TiffImagePlugin.PREFIXES)):

@@ -10,7 +10,7 @@ from askrank.media.hdr import ColourTags, tone_map
 
 
 def to_rgb(picture: Image.Image, size: tuple[int, int], tags: ColourTags | None = None) -> Image.Image:
-    """A new picture of `size`, with no metadata. It is reduced first, as the colour work costs by the pixel."""
+    """Convert to sRGB at `size`, with no metadata. Reducing comes first, as colour work costs by the pixel."""
     profile = picture.info.get("icc_profile")
     if picture.mode.startswith(("I", "F")):
         picture = _eight_bits(picture)
@@ -31,7 +31,7 @@ def to_rgb(picture: Image.Image, size: tuple[int, int], tags: ColourTags | None 
 
 
 def _eight_bits(picture: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255. Sensors leave the top bits unused, so the depth is read off the data."""
+    """Scale deep grey to 8 bits, where Pillow would clip. The data gives the depth, as sensors leave bits unused."""
     values = np.nan_to_num(np.array(picture, dtype=np.float32), copy=False, posinf=0, neginf=0)
     values -= min(values.min(), 0)
     top = float(values.max())
@@ -50,6 +50,6 @@ def _srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _flattened(picture: Image.Image, alpha: Image.Image) -> Image.Image:
-    """On white, unless the artwork itself is nearly white."""
+    """Lay the picture on white, unless the artwork itself is nearly white."""
     light = alpha.getbbox() and ImageStat.Stat(picture.convert("L"), alpha).mean[0] > 215
     return Image.composite(picture, Image.new("RGB", picture.size, "black" if light else "white"), alpha)

@@ -8,7 +8,7 @@ from askrank.values.errors import MediaError
 
 @contextmanager
 def explained(what: str, kind: type[Exception] = Exception) -> Iterator[None]:
-    """Decoders raise nearly every kind of exception on a damaged file, so by default all are caught."""
+    """Turn a failure in the block into a `MediaError`. Decoders raise nearly every kind of exception."""
     try:
         yield
     except MediaError:

@@ -7,7 +7,7 @@ from PIL import Image
 
 
 def grid(read: Callable[[int], list[Image.Image]], count: int, side: int) -> Image.Image:
-    """`count` frames in reading order, some twice to fill the square. The longer side is at most `side`."""
+    """Tile `count` frames in reading order, some twice to fill the square, within `side` pixels."""
     across = math.ceil(math.sqrt(count))
     frames = read(side // across)
     width, height = frames[0].size

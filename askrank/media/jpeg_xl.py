@@ -26,7 +26,7 @@ def open_image(file: BinaryIO) -> Image.Image:
     try:
         from pillow_jxl import Decoder
     except ImportError:
-        raise MediaError("JPEG XL needs the jxl extra: pip install 'askrank[jxl]'") from None
+        raise MediaError('JPEG XL needs the jxl extra: pip install ".[jxl]"') from None
     file.seek(0)
     # Not through `Image.open`: the package's Pillow plugin fails on Pillow 13.
     is_jpeg, info, data, profile, boxes = Decoder()(file.read())

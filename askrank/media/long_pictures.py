@@ -20,7 +20,7 @@ def is_long(size: Size, side: int) -> bool:
 
 
 def tiles(picture: Image.Image, side: int) -> list[tuple[float, Image.Image]]:
-    """Overlapping squares for the encoder, each with its centre as a fraction of the picture's length."""
+    """Cut overlapping squares for the encoder, each with its centre as a fraction of the picture's length."""
     length = max(picture.size)
     overlap = _TILE_OVERLAP * side
     count = math.ceil((length - overlap) / (side - overlap))
@@ -28,7 +28,7 @@ def tiles(picture: Image.Image, side: int) -> list[tuple[float, Image.Image]]:
 
 
 def fold(picture: Image.Image, side: int) -> Image.Image:
-    """The picture in strips that lie side by side, like a newspaper's columns. The longer side is at most `side`."""
+    """Lay the picture out in strips, like a newspaper's columns, within `side` pixels."""
     width = min(picture.size)
     strips = [strip for _, strip in _cut(picture, _strip_count(picture.size), _STRIP_OVERLAP * width)]
     if picture.height > picture.width:
@@ -49,12 +49,12 @@ def fit_for_folding(side: int) -> Fit:
 
 
 def _strip_count(size: Size) -> int:
-    """As many as make the page about square."""
+    """Count the strips that make the page about square."""
     return max(2, round(math.sqrt(max(size) / min(size))))
 
 
 def _cut(picture: Image.Image, count: int, overlap: float) -> list[tuple[float, Image.Image]]:
-    """Equal pieces that cover the picture from end to end, each with its centre."""
+    """Cut equal pieces that cover the picture from end to end, each with its centre."""
     length = max(picture.size)
     piece_length = math.ceil((length + (count - 1) * overlap) / count)
     pieces = []

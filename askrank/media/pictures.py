@@ -81,13 +81,13 @@ def identify(file: BinaryIO, extension: str) -> Picture | None:
 
 
 def decode(picture: Picture, fit: Fit) -> Image.Image:
-    """The first page, decoded at reduced size where the format can do that."""
+    """Decode the first page, at reduced size where the format can do that."""
     with explained(_DAMAGED), own_limit():
         return picture.read(fit)
 
 
 def to_bytes(image: Image.Image) -> bytes:
-    """A caller's own picture as a lossless file."""
+    """Save a caller's own picture as a lossless file."""
     _check(image.size)
     file = io.BytesIO()
     with explained(_DAMAGED), own_limit(), pixels.BUDGET.reserve(image.size):
@@ -99,7 +99,7 @@ def to_bytes(image: Image.Image) -> bytes:
 
 
 def padded(picture: Image.Image, least: int | None = None) -> Image.Image:
-    """Vision models fail on very thin or tiny pictures, so a grey border brings each side up to `least`."""
+    """Pad each side to `least` with grey, since vision models fail on very thin or tiny pictures."""
     least = least or max(_THINNEST, math.ceil(max(picture.size) / _MOST_ASPECT))
     if min(picture.size) >= least:
         return picture

@@ -34,7 +34,7 @@ class Span:
 
 
 def is_video(source: str) -> bool:
-    """By content. An animated GIF is a video."""
+    """Tell a video from a picture by its content. An animated GIF is a video."""
     with _open(source) as media:
         return isinstance(media, Video)
 
@@ -42,7 +42,7 @@ def is_video(source: str) -> bool:
 def read_spans(
     source: str, side: int, *, frames: int, longest: float, start: float | None = None, end: float | None = None
 ) -> Iterator[Span]:
-    """Spans with up to `frames` key frames each, whose shorter side is reduced to `side`.
+    """Read spans with up to `frames` key frames each, whose shorter side is reduced to `side`.
 
     A picture, a clip of up to about `longest` seconds, and a range that is asked for are each one span.
     """
@@ -62,7 +62,10 @@ def read_spans(
 
 
 def read_frames(source: str, times: Sequence[float], side: int) -> list[Image]:
-    """One frame for each time, whose longer side is at most `side`. No times: the picture, or the middle frame."""
+    """Read one frame for each time, whose longer side is at most `side`.
+
+    With no times, it reads the picture, or a video's middle frame.
+    """
     fit = longer_side(side)
     with _open(source) as media:
         if isinstance(media, Video):
@@ -87,7 +90,7 @@ def read_folded(source: str, side: int) -> list[Image]:
 def key_times(
     source: str, *, frames: int, fps: float | None = None, start: float | None = None, end: float | None = None
 ) -> tuple[float, ...]:
-    """Up to `frames` times that cover what changes, or with `fps` up to 64 even ones. A picture has none."""
+    """Choose up to `frames` times that cover what changes, or 64 even ones by `fps`. A picture has none."""
     with _open(source) as media:
         if not isinstance(media, Video):
             return ()
@@ -100,7 +103,7 @@ def key_times(
 
 
 def thumbnail(source: str, time: float | None, side: int = 256) -> bytes:
-    """A JPEG with none of the original's metadata."""
+    """Make a JPEG with none of the original's metadata."""
     file = io.BytesIO()
     read_frames(source, () if time is None else (time,), side)[0].save(file, "JPEG", quality=80)
     return file.getvalue()

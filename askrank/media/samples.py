@@ -26,7 +26,7 @@ class Sample:
 
 
 def sample(video: Video, start: float, end: float, longest: float, fit: Fit) -> Iterator[Sample]:
-    """At least one sample, and about 90 at most in `longest` seconds, so that a span of any length fits in memory."""
+    """Sample a stretch of video: once at least, and about 90 times at most in `longest` seconds."""
     length = min(end - start, longest)
     # The costlier the video, the more is left undecoded: at 1080p, the two seconds before each key frame.
     blind = min(2.1 * video.load, 4.2, length / 8)

@@ -18,7 +18,7 @@ _BLACK = 0.06
 
 
 def split(samples: Iterable[Sample], end: float, longest: float) -> Iterator[tuple[float, float, list[Sample]]]:
-    """Each span's start, end and samples. Little more than one span is held at a time.
+    """Yield each span's start, end and samples. Little more than one span is held at a time.
 
     A span outlasts `longest` only by as long as its last frame stays on screen.
     """
@@ -42,7 +42,7 @@ def split(samples: Iterable[Sample], end: float, longest: float) -> Iterator[tup
 
 
 def key_frames(samples: Sequence[Sample], most: int) -> list[Sample]:
-    """Greedily, the frames that leave every other frame closest to a chosen one. No two are nearly the same."""
+    """Greedily choose distinct frames, so that every other frame is close to a chosen one."""
     samples = [sample for sample in samples if sample.signature.max() > _BLACK] or samples
     cells = np.stack([sample.signature.ravel() for sample in samples])
     apart = _distances(cells)
@@ -69,7 +69,8 @@ def _first_cut(samples: Sequence[Sample], start: float, end: float, shortest: fl
     # The strongest cuts are taken first, and each rules out those that would leave a sliver beside it.
     cuts: list[int] = []
     for index in np.argsort(-novelty, kind="stable"):
-        if allowed[index] and novelty[index] > _CUT and all(abs(times[index] - times[cut]) >= shortest for cut in cuts):
+        is_cut = allowed[index] and novelty[index] > _CUT
+        if is_cut and all(abs(times[index] - times[cut]) >= shortest for cut in cuts):
             cuts.append(int(index))
     first = min(cuts, default=len(samples))
     stop = times[first] if cuts else end
@@ -83,7 +84,7 @@ def _first_cut(samples: Sequence[Sample], start: float, end: float, shortest: fl
 
 
 def _novelty(samples: Sequence[Sample], times: NDArray[np.float64]) -> NDArray[np.float64]:
-    """How unlike everything just before each sample is everything just after. A flash or a cutaway scores low."""
+    """Score how much the video changes at each sample. A flash or a cutaway scores low."""
     cells = np.stack([sample.signature for sample in samples]).reshape(len(samples), -1, 3)
     bins = (cells * 5.999).astype(int) @ (36, 6, 1)
     colours = np.sqrt([np.bincount(row, minlength=216) / len(row) for row in bins])

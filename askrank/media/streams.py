@@ -13,13 +13,13 @@ _LEAST_SHARE = 0.1
 
 
 def video_streams(container: InputContainer) -> list[av.VideoStream]:
-    """Those that can be decoded, and are not marked as a cover."""
+    """List the video streams that can be decoded, and are not marked as a cover."""
     cover = av.stream.Disposition.attached_pic
     return [stream for stream in container.streams.video if stream.codec_context and not stream.disposition & cover]
 
 
 def choose_film(container: InputContainer, streams: list[av.VideoStream]) -> av.VideoStream:
-    """The largest stream that moves. Remuxing loses a cover's mark, so with several streams, frames are counted."""
+    """Choose the largest stream that moves. Frames are counted, since remuxing loses a cover's mark."""
     if len(streams) == 1:
         return streams[0]
     counts: Counter[int] = Counter()

@@ -13,6 +13,8 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 import av
 from cachetools import LRUCache
 
+from askrank.media.joints import Gap
+
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 # Seconds by which a timestamp may be off before it counts as a jump. These are ffmpeg's.
@@ -35,6 +37,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self._points: list[SeekPoint] = []
+        self._jumps: set[Gap] = set()
         self._lock = threading.Lock()
 
     def point_before(self, stamp: int) -> SeekPoint | None:
@@ -43,9 +46,14 @@ class Timeline:
             count = bisect.bisect_right(self._points, stamp, key=lambda point: point.pts)
             return self._points[count - 1] if count else None
 
+    def jumps(self) -> list[Gap]:
+        """Where in the file the clock has been seen to jump."""
+        with self._lock:
+            return sorted(self._jumps)
+
     def mend(self, packets: Iterable[Packet], tick: float, start: SeekPoint | None = None) -> Iterator[Packet]:
         """Restamp packets that begin at `start`, or at the top of the file. `tick` is the time base in seconds."""
-        offset = 0
+        offset = position = 0
         previous: int | None = None
         expected = start.dts if start else 0
         for packet in packets:
@@ -57,6 +65,9 @@ class Timeline:
                 offset = start.dts - stated if start else 0
             elif not previous - _FURTHEST_BACK / tick <= stated + offset <= expected + _FURTHEST_AHEAD / tick:
                 offset = expected - stated
+                with self._lock:
+                    self._jumps.add(Gap(position + 1, packet.pos or position))
+            position = packet.pos or position
             previous = stated + offset
             expected = previous + (packet.duration or round(_USUAL_FRAME_SECONDS / tick))
             packet.dts, packet.pts = previous, previous + delay
@@ -72,7 +83,7 @@ class Timeline:
 
 
 def _delay(packet: Packet, tick: float) -> int:
-    """From decoding to showing. FFmpeg may infer it from the next packet, and so from the far side of a jump."""
+    """Find the ticks from decoding to showing. FFmpeg may infer them wrongly, from beyond a jump."""
     if packet.pts is None or packet.dts is None:
         return 0
     delay = packet.pts - packet.dts

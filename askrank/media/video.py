@@ -16,6 +16,7 @@ from PIL import Image
 from askrank.media.colours import to_rgb
 from askrank.media.failures import explained
 from askrank.media.hdr import ColourTags
+from askrank.media.joints import JOINABLE_FORMATS, possible_joints, refuse_restart, refuse_unlike_parts
 from askrank.media.sizes import Fit
 from askrank.media.streams import choose_film, video_streams
 from askrank.media.timeline import Packet, Timeline, timeline_of
@@ -40,6 +41,7 @@ _RUN_UP = 65536
 
 @contextmanager
 def open_video(file: BinaryIO) -> Iterator["Video"]:
+    """Open a video for the block, in which any failure becomes a `MediaError`."""
     with explained("not a picture or video that can be read, or cut off"):
         video = Video(file)
     try:
@@ -50,7 +52,7 @@ def open_video(file: BinaryIO) -> Iterator["Video"]:
 
 
 class Video:
-    """Times are seconds from the start of the file, as a player shows them. For one thread."""
+    """An open video, for one thread. Times are seconds from the start of the file, as a player shows them."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -82,19 +84,33 @@ class Video:
         self._container.close()
 
     def end(self, start: float = 0.0, limit: float = math.inf) -> float:
-        """When the last frame ends, or `limit` if that is sooner. Nothing is decoded."""
+        """Find when the last frame ends, or `limit` if that is sooner. Only packets are read."""
         end = -math.inf
+        positions = []
+        key_times = []
         for packet in self._packets(start):
             length = (packet.duration or 0) * self._tick or 0.04
             end = max(end, self._time(packet) + length)
+            if packet.pos is not None:
+                positions.append(packet.pos)
+            if packet.is_keyframe:
+                key_times.append(self._time(packet))
             if end >= limit:
-                return limit
+                break
+        format_name = self._container.format.name
+        if self._timeline and format_name in JOINABLE_FORMATS:
+            gaps = possible_joints(positions, self._timeline.jumps(), from_top=start <= 0, to_end=end < limit)
+            refuse_unlike_parts(self._file, format_name, self._decoder.name, gaps)
+        elif format_name == "matroska,webm":
+            refuse_restart(key_times)
+        if end >= limit:
+            return limit
         if end <= 0:
             raise MediaError(NO_FRAMES)
         return round(end, 6)
 
     def skim(self, start: float, blind: float, step: float) -> Iterator[Timed]:
-        """Frames from `start` or before. Those up to `blind` seconds before a key frame are not even decoded."""
+        """Decode from `start` or before, leaving out the frames up to `blind` seconds before each key frame."""
         packets = self._packets(start)
         if not self._has_keys or blind < 0.2:
             return self._decode(packets)
@@ -102,7 +118,7 @@ class Video:
         return self._decode(self._thinned(packets, blind, step))
 
     def frames_at(self, times: Sequence[float], fit: Fit) -> list[Image.Image]:
-        """The frame that is on screen at each time: the first before the start, the last after the end."""
+        """Read the frame that is on screen at each time: the first before the start, the last after the end."""
         pictures = {}
         frames: Iterator[Timed] = iter(())
         shown = coming = None
@@ -118,15 +134,16 @@ class Video:
         return [pictures[time] for time in times]
 
     def picture(self, frame: av.VideoFrame, fit: Fit) -> Image.Image:
-        """Upright, with square pixels."""
+        """Convert a frame to an upright RGB picture with square pixels."""
         size = fit((max(1, round(frame.width * self._aspect)), frame.height))
-        clear = frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
+        has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+        mode = "rgba" if has_alpha else "rgb24"
         frame.colorspace = _NEAREST_MATRIX.get(frame.colorspace, frame.colorspace)
         with explained("its colours cannot be converted to RGB: encode it again as BT.709", av.FFmpegError):
-            scaled = self._scaler.reformat(frame, *size, "rgba" if clear else "rgb24", interpolation="AREA", threads=1)
+            scaled = self._scaler.reformat(frame, *size, mode, interpolation="AREA", threads=1)
         picture = Image.fromarray(scaled.to_ndarray())
         tags = ColourTags(frame.color_primaries, frame.color_trc)
-        picture = to_rgb(picture, size, tags) if clear or tags.is_hdr else picture
+        picture = to_rgb(picture, size, tags) if has_alpha or tags.is_hdr else picture
         picture = picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM) if _mirrored(frame) else picture
         return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
@@ -164,7 +181,7 @@ class Video:
         return self._has_keys and (time - now > 10 or (found >= 0 and index[found].timestamp > self._stamp(now)))
 
     def _packets(self, start: float) -> Iterator[Packet]:
-        """From a key frame at or before `start`."""
+        """Read packets from a key frame at or before `start`."""
         if self._timeline:
             return self._packets_by_position(self._timeline, start)
         # Some formats seek past the time, so that is checked.
@@ -179,7 +196,7 @@ class Video:
         return self._rewind()
 
     def _packets_by_position(self, timeline: Timeline, start: float) -> Iterator[Packet]:
-        """Only the packets before a frame tell what time it is, so the timeline is first read as far as `start`."""
+        """Seek by bytes. Only earlier packets tell a frame's time, so those up to `start` are read first."""
         if start <= 0:
             return timeline.mend(self._rewind(), self._tick)
         stamp = self._stamp(start)
@@ -189,7 +206,7 @@ class Video:
         return self._resume(timeline, stamp)
 
     def _resume(self, timeline: Timeline, stamp: int) -> Iterator[Packet]:
-        """From the last key frame before `stamp` that the timeline knows."""
+        """Read packets from the last key frame before `stamp` that the timeline knows."""
         point = timeline.point_before(stamp)
         if point:
             with suppress(av.FFmpegError):
@@ -260,7 +277,7 @@ class Video:
 
 
 def _mirrored(frame: av.VideoFrame) -> bool:
-    """`rotation` leaves this out, and so takes a left-right mirror for a half turn."""
+    """Whether the frame is shown mirrored. `rotation` takes a left-right mirror for a half turn."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32, 5).tolist() if matrix else (1, 0, 0, 0, 1)
     return bool(a * d < b * c)

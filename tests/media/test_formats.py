@@ -127,7 +127,7 @@ def test_too_large_a_jpeg_xl_is_not_decoded(monkeypatch):
 
 def test_jpeg_xl_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_jxl", None)
-    with pytest.raises(MediaError, match=r"askrank\[jxl\]"):
+    with pytest.raises(MediaError, match=r"\.\[jxl\]"):
         read(b"\xff\x0a" + bytes(40))
 
 

@@ -1,12 +1,14 @@
 from itertools import pairwise
 from pathlib import Path
 
+import av
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ImageChops
 
 from askrank.media.read import read_frames, read_spans
+from askrank.values.errors import MediaError
 from tests.media.clips import difference, read, scene, shown, write_video
 
 KINDS = {
@@ -75,3 +77,71 @@ def test_recordings_that_number_their_streams_differently(tmp_path):
 def test_joined_recordings_in_memory(tmp_path):
     content = Path(joined(tmp_path, "a.ts", (0, 0, 0), seconds=3)).read_bytes()
     assert shown([read(content)]) == [1]
+
+
+def part(path, seed, codec, size=(96, 64), **muxing):
+    """The bytes of four seconds of one scene."""
+    pictures = [scene(seed, size)] * 100
+    return Path(write_video(path, pictures, fps=25, codec=codec, options={"g": "25"}, muxing=muxing)).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [("a.ts", "libx264", "libx264"), ("a.mpg", "mpeg2video", "mpeg2video"), ("a.mpg", "mpeg1video", "mpeg2video")],
+)
+def test_a_second_part_of_another_size_is_read(tmp_path, name, first, second):
+    path = tmp_path / name
+    path.write_bytes(part(path, 0, first) + part(path, 1, second, (160, 128)))
+    (span,) = read_spans(str(path), 64, frames=8, longest=30)
+    assert span.end == pytest.approx(8, abs=0.2)
+    assert set(shown(span.frames)) == {0, 1}
+    assert [frame.size for frame in read_frames(str(path), [2, 6], 200)] == [(96, 64), (160, 128)]
+
+
+OTHER_PROGRAM = {"mpegts_start_pid": "600", "mpegts_service_id": "7", "mpegts_pmt_start_pid": "5000"}
+
+
+@pytest.mark.parametrize("returns", [False, True])
+@pytest.mark.parametrize(
+    ("name", "first", "second", "muxing"),
+    [
+        ("a.ts", "libx264", "mpeg2video", {}),
+        ("a.ts", "mpeg2video", "libx264", {}),
+        ("a.ts", "mpeg2video", "libx264", {"output_ts_offset": "4"}),
+        ("a.ts", "libx264", "mpeg2video", {"mpegts_start_pid": "600"}),
+        ("a.ts", "libx264", "libx264", OTHER_PROGRAM),
+        ("a.mpg", "mpeg2video", "libx264", {}),
+        ("a.mpg", "libx264", "mpeg2video", {}),
+        ("a.mpg", "mpeg2video", "mpeg4", {}),
+    ],
+)
+def test_a_part_in_another_codec_or_program_is_not_lost_in_silence(tmp_path, name, first, second, muxing, returns):
+    path = tmp_path / name
+    opening = part(path, 0, first)
+    path.write_bytes(opening + part(path, 1, second, (160, 128), **muxing) + (opening if returns else b""))
+    with pytest.raises(MediaError, match="joins recordings that differ"):
+        list(read_spans(str(path), 64, frames=8, longest=30))
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.mpg"])
+def test_channels_that_run_side_by_side_are_no_joint(tmp_path, name):
+    with av.open(str(tmp_path / name), "w") as container:
+        sizes = {"mpeg2video": (160, 128), "libx264": (96, 64)}
+        streams = [container.add_stream(codec, rate=25, width=w, height=h) for codec, (w, h) in sizes.items()]
+        for index in range(100):
+            for seed, (stream, size) in enumerate(zip(streams, sizes.values(), strict=True)):
+                frame = av.VideoFrame.from_image(scene(seed, size))
+                frame.pts = index
+                container.mux(stream.encode(frame))
+        for stream in streams:
+            container.mux(stream.encode())
+    (span,) = read_spans(str(tmp_path / name), 64, frames=8, longest=30)
+    assert set(shown(span.frames)) == {0}
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "libx264"), ("a.webm", "libvpx")])
+def test_matroska_files_joined_end_to_end_are_named(tmp_path, name, codec):
+    path = tmp_path / name
+    path.write_bytes(part(path, 0, codec) + part(path, 1, codec))
+    with pytest.raises(MediaError, match="clock starts again"):
+        list(read_spans(str(path), 64, frames=8, longest=30))
