@@ -10,7 +10,7 @@ from askrank.values.errors import MediaError
 
 
 def mount_of(path: str, device: int) -> str:
-    """Where the disk that holds the file is mounted."""
+    """Find where the disk that holds the file is mounted."""
     folder = os.path.dirname(os.path.realpath(path))
     while folder != os.path.dirname(folder) and not _is_mount(folder, device):
         folder = os.path.dirname(folder)
@@ -53,5 +53,5 @@ def _is_unplugged(mount: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_mount(folder: str, device: int) -> bool:
-    """`device` is in the cache's key, so that a disk that is mounted later is noticed."""
+    """Whether it is a mount point. `device` is in the cache's key, so a disk mounted later is noticed."""
     return os.path.ismount(folder)

@@ -21,14 +21,15 @@ _ADVICE: dict[int | None, str] = {
 
 
 @contextmanager
-def explained(place: Path | str) -> Iterator[None]:
+def explained(folder: Path | str) -> Iterator[None]:
+    """Turn a failure in the block into a `StoreError` about the index in this folder."""
     try:
         yield
     # LanceDB raises a different one of these for each kind of fault.
     except (OSError, RuntimeError, ValueError, KeyError) as error:
         cause = _RUST_SOURCE.split(str(error))[0].rstrip(".")
         advice = _ADVICE.get(_error_number(error), _OTHER)
-        raise StoreError(f"Cannot use the index in {place}: {cause}. {advice}") from error
+        raise StoreError(f"Cannot use the index in {folder}: {cause}. {advice}") from error
 
 
 def _error_number(error: Exception) -> int | None:

@@ -56,12 +56,12 @@ class Scanner:
     _total: int = 0
 
     async def run(self, listing: Listing, cache: Cache, chunk: int | None) -> Scan:
-        """Files are hashed and then encoded `chunk` at a time, so that the second reading comes from memory."""
+        """Index the listing. Files are hashed and encoded `chunk` at a time, so the second read is from memory."""
         fresh, former = await asyncio.to_thread(self._compare, listing)
         self._total = len(fresh)
-        step = chunk or len(fresh) or 1
-        for at in range(0, len(fresh), step):
-            await self._index([self.prefix + name for name in fresh[at : at + step]])
+        size = chunk or len(fresh) or 1
+        for first in range(0, len(fresh), size):
+            await self._index([self.prefix + name for name in fresh[first : first + size]])
         moved = [name for name in self._recognised if not _is_same(former.get(name), self.entries[name])]
         notes, removed = list(listing.notes), 0
         empty = await asyncio.to_thread(is_empty, self.prefix)
@@ -84,7 +84,8 @@ class Scanner:
         former = {name: entry for name, entry in entries.items() if listed(name) != entry.stamp}
         for name in former:
             del entries[name]
-        return sorted(listing.files.keys() - entries.keys()) if len(listing.files) > len(entries) else [], former
+        fresh = sorted(listing.files.keys() - entries.keys()) if len(listing.files) > len(entries) else []
+        return fresh, former
 
     async def _index(self, paths: list[str]) -> None:
         self._advance(0)
@@ -95,8 +96,10 @@ class Scanner:
                     self._skip([path], file)
                 else:
                     copies.setdefault(file.digest, []).append(file)
-        if known := await asyncio.to_thread(self.store.known, copies):
-            for file in await self._commit([file for digest in known for file in copies.pop(digest)], {}):
+        known = await asyncio.to_thread(self.store.known, copies)
+        recognised = [file for digest in known for file in copies.pop(digest)]
+        if recognised:
+            for file in await self._commit(recognised, {}):
                 copies.setdefault(file.digest, []).append(file)
         while copies:
             await self._encode(copies)
@@ -113,7 +116,8 @@ class Scanner:
                     same = copies.pop(file.digest)
                     if spans == CHANGED:
                         self._skip([file.path], spans)
-                        copies |= {file.digest: same[1:]} if same[1:] else {}
+                        if len(same) > 1:
+                            copies[file.digest] = same[1:]
                     elif isinstance(spans, str):
                         self._skip([copy.path for copy in same], spans)
                     else:
@@ -129,7 +133,7 @@ class Scanner:
                 await self._commit(files, encoded)
 
     async def _commit(self, files: list[File], encoded: dict[str, list[Embedded]]) -> list[File]:
-        """Returns the files whose content another process has dropped meanwhile."""
+        """Save these files. Returns those whose content another process has dropped meanwhile."""
         held = await asyncio.to_thread(self.store.add, files, encoded)
         entries = {file.path.removeprefix(self.prefix): Entry(file.stamp, file.digest) for file in held}
         self.entries |= entries

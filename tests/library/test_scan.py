@@ -6,7 +6,7 @@ import pytest
 
 from askrank.library import work
 from askrank.library.scan import Scan
-from askrank.library.store import FORMAT
+from askrank.library.versions import FORMAT
 from askrank.media.sources import digest
 from askrank.values.errors import InputError, StoreError
 from tests.library.swatches import Colours, library, many, paint

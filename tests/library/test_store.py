@@ -8,13 +8,14 @@ import sys
 from pathlib import Path
 
 import lancedb
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from askrank.library import scan, store
 from askrank.library.store import Store
 from askrank.values.errors import StoreError
-from tests.library.swatches import Colours, index_of, library, many, paint
+from tests.library.swatches import Colours, film, index_of, library, many, paint
 
 FILES = 96
 
@@ -173,3 +174,32 @@ async def test_an_index_of_version_1_opens_whole(folder, home, monkeypatch, cut_
     assert await shelf.ascan() == scan.Scan(unchanged=FILES)
     assert (await index_of(shelf), encoder.seen) == (whole, 0)
     assert json.loads((index / "format.json").read_text())["version"] == 2
+
+
+class Overflowing(Colours):
+    """Gives a number that is not finite for whatever is blue, as float16 can."""
+
+    def __init__(self, number):
+        super().__init__()
+        self.number = number
+
+    async def embed_pictures(self, pictures):
+        vectors = await super().embed_pictures(pictures)
+        vectors[vectors[:, 2] > 0, 0] = self.number
+        return vectors
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+async def test_vectors_of_version_1_that_are_not_finite_are_encoded_again(tmp_path, home, monkeypatch, number):
+    folder, settings = paint(tmp_path, {"red.png": "red", "blue.png": "blue"}), {"longest_span": 3}
+    film(folder / "clip.mp4", ["red", "blue", "green"], seconds=3)
+    whole = await index_of(library(folder, settings=settings))
+    shutil.rmtree(home / "indexes")
+    with monkeypatch.context() as patch:
+        patch.setattr("askrank.inference.embedding.checked_vectors", lambda vectors, _: vectors)
+        await library(folder, Overflowing(number), settings).ascan()
+    make_version_1(next((home / "indexes").iterdir()))
+    shelf = library(folder, settings=settings)
+    assert await shelf.ascan() == scan.Scan(added=2, unchanged=1)
+    assert await index_of(shelf) == whole
