@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= ../shared/data
+RENEW ?= --upgrade
 
-.PHONY: demo test lint benchmark soak
+.PHONY: demo test lint benchmark soak lock
 
 demo: .venv/demo
 	$(BIN)/python examples/demo.py
@@ -28,7 +29,14 @@ soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak
 	$(BIN)/python -m benchmarks.kills
 
-.venv/demo .venv/dev: .venv/%: pyproject.toml
+# Pins every package at its newest version. `make lock RENEW=` moves only the pins that pyproject.toml forces to move.
+lock:
+	test -x build/uv/bin/python || $(PYTHON) -m venv build/uv
+	build/uv/bin/python -m pip install --quiet --upgrade uv
+	build/uv/bin/uv pip compile pyproject.toml $(RENEW) --universal --all-extras --python-version 3.11 \
+		--no-annotate --custom-compile-command "make lock" --quiet --output-file constraints.txt
+
+.venv/demo .venv/dev: .venv/%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@
