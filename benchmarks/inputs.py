@@ -30,6 +30,4 @@ def forget(reranker):
 
 
 def cool(reranker):
-    held = reranker.models["model"]._hot
-    for key in [key for key in held if isinstance(key, str)]:
-        del held[key]
+    reranker.models["model"].clear_prefix_cache(keep_text=True)

@@ -20,7 +20,7 @@ SIZE = 8000, 8000
 INDEX = """
 import resource, sys
 from askrank import Library
-from askrank.tools.hf.memory import keep_freed_memory
+from askrank.runtime.allocator import keep_freed_memory
 from tests.fakes import fake_reranker
 keep_freed_memory()
 print(Library(sys.argv[1], fake_reranker()).scan().added, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

@@ -142,7 +142,7 @@ def search(args, *, cached, every=False):
         items = run_sync(library.afirst_stage(query, 20)) if cached else []
         forget(reranker)
         for item in items[: count_contenders([item.score for item in items], weights, reranker.settings)]:
-            run_sync(model.open(run_sync(media_input_of(item, reranker.settings, reranker.cache))))
+            run_sync(model.media_prefix(run_sync(media_input_of(item, reranker.settings, reranker.cache))))
         cool(reranker)
 
     count = args.few if every else args.queries

@@ -25,8 +25,9 @@ from PIL import Image, ImageOps
 from skimage import data
 
 from askrank.prompts.loader import Prompts
+from askrank.runtime.allocator import keep_freed_memory
 from askrank.storage.cache import Cache
-from askrank.tools.hf.loading import Placement, network, placement, pretrained
+from askrank.tools.hf.loading import Placement, load_network, placement, pretrained
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.protocols import Check, Likelihood, MediaInput, Request, Write
 from askrank.values.settings import Settings
@@ -105,7 +106,7 @@ def paper(plain: Any, processor: Any, pictures: Sequence[Image.Image]) -> tuple[
 
 async def ours(model: TransformersModel, requests: Sequence[Request], views: Sequence[MediaInput]) -> tuple[float, int]:
     """Seconds and tokens written: one concurrent call per candidate, as the graph makes them."""
-    model.cool()
+    model.clear_prefix_cache()
     started = time.perf_counter()
     replies = await asyncio.gather(*(model.ask(requests, view) for view in views))
     return time.perf_counter() - started, sum(reply.tokens_out for own in replies for reply in own)
@@ -126,7 +127,7 @@ async def compare(name: str, arguments: argparse.Namespace) -> None:
     where, pictures = placement(None, SETTINGS.precision), photos(arguments.candidates)
     model, real = TransformersModel(name, SETTINGS), arguments.model == "default"
     loader = transformers.AutoModelForImageTextToText
-    plain = network(loader, name, SETTINGS, where) if real else random_network(name, where)
+    plain = load_network(loader, name, SETTINGS, where) if real else random_network(name, where)
     processor = pretrained(transformers.AutoProcessor, name, SETTINGS)
     print(f"{arguments.model} on {where.device}, {len(pictures)} candidates, {len(QUESTIONS)} questions")
 
@@ -144,9 +145,9 @@ async def compare(name: str, arguments: argparse.Namespace) -> None:
     # The tuned path changes the network, so it has its turn second.
     model.network = plain
     views = [
-        MediaInput(str(place), (), lambda side, picture=picture: [picture]) for place, picture in enumerate(pictures)
+        MediaInput(str(index), (), lambda side, picture=picture: [picture]) for index, picture in enumerate(pictures)
     ]
-    await asyncio.gather(*(model.open(view) for view in views))
+    await asyncio.gather(*(model.media_prefix(view) for view in views))
     recipes = {"visa": visa_requests(), "verify": verify_requests()}
     for recipe, requests in recipes.items():
         await ours(model, requests, views[:2])
@@ -167,6 +168,7 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=3, help="the median is printed")
     arguments = parser.parse_args()
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as work:
         os.environ["ASKRANK_HOME"] = work
         name = "Qwen/Qwen2-VL-7B-Instruct" if arguments.model == "qwen2-vl-7b" else SETTINGS.model.removeprefix("hf:")

@@ -109,7 +109,7 @@ class NamedModel(ColourModel):
         self.calls += 1
         if self.calls == int(os.environ.get("FAKE_HANGS", 0)):
             print("hanging", file=sys.stderr, flush=True)
-            await model_queue.alone(threading.Event().wait)
+            await model_queue.run_on_model_thread(threading.Event().wait)
         return await super().ask(requests, view)
 
 

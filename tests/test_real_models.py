@@ -147,5 +147,5 @@ async def test_the_event_loop_runs_on_while_32_queries_wait_for_the_models(reran
 
     searches = asyncio.gather(*(library.asearch(f"cat {n}", max_looks=1) for n in range(32)))
     while not searches.done():
-        assert await model_queue.alone(hold)
+        assert await model_queue.run_on_model_thread(hold)
     assert {ranking[0].id for ranking in await searches} == {"chelsea.png"}

@@ -3,6 +3,9 @@
 The weights are large, so that a wrong position or mask changes the logits.
 """
 
+import gc
+import json
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +73,37 @@ def parts(architecture):
 def picture(seed, size=(96, 64)):
     """Smooth blotches of colour."""
     return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (4, 6, 3), dtype=np.uint8)).resize(size)
+
+
+def describe_pooling(folder, mode):
+    """Add the files that make a sentence-transformers embedder of the model in `folder`."""
+    modules = [
+        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        for index, (path, kind) in enumerate([("", "Transformer"), ("1_Pooling", "Pooling")])
+    ]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "1_Pooling").mkdir()
+    keys = {"cls": "cls_token", "mean": "mean_tokens", "lasttoken": "lasttoken"}
+    config = {f"pooling_mode_{key}": name == mode for name, key in keys.items()}
+    (folder / "1_Pooling/config.json").write_text(json.dumps(config | {"word_embedding_dimension": 16}))
+
+
+async def check_warm_and_close(back_end, use):
+    """After `warm`, `use()` builds no layer. After `close`, none is left, and `use()` gives the same again."""
+    built = weakref.WeakSet()
+    with torch.nn.modules.module.register_module_module_registration_hook(
+        lambda _, __, layer: None if layer is None else built.add(layer)
+    ):
+        await back_end.close()
+        await back_end.warm()
+        gc.collect()
+        warmed = weakref.WeakSet(built)
+        expected = await use()
+        assert warmed
+        assert built == warmed
+        await back_end.close()
+        assert not built
+    np.testing.assert_equal(await use(), expected)
 
 
 def _randomise(network, tokenizer):

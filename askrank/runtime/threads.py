@@ -12,8 +12,9 @@ Out = TypeVar("Out")
 
 
 def started_once(start: Callable[[], Out]) -> Callable[[], Out]:
-    """Only the first call starts the thread. A fork does not copy it, and so would wait for it for ever."""
-    starting, first = threading.Lock(), cache(lambda: (os.getpid(), start()))
+    """Make only the first call run `start`. A call in a fork raises, since a fork has no copy of the thread."""
+    starting = threading.Lock()
+    first = cache(lambda: (os.getpid(), start()))
 
     def started() -> Out:
         with starting:

@@ -9,6 +9,7 @@ from askrank.values.errors import AskRankError, ModelError
 
 
 def import_extra(module: str, extra: str, model: str) -> Any:
+    """Import a module, or say which extra installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -19,7 +20,7 @@ def import_extra(module: str, extra: str, model: str) -> Any:
 
 @contextmanager
 def loading(model: str) -> Iterator[None]:
-    """These libraries raise whatever their own dependencies do."""
+    """Turn any error into a ModelError, since these libraries raise whatever their dependencies do."""
     try:
         yield
     except AskRankError:
@@ -29,8 +30,8 @@ def loading(model: str) -> Iterator[None]:
         raise ModelError(f"Cannot load {model}: {reason} Check the name, and that its weights are there.") from error
 
 
-def one_device(place: str | None) -> str:
-    """They take no device map, so "auto" is the first accelerator."""
+def one_device(device: str | None) -> str:
+    """Choose a device for a library that takes no device map: "auto" is the first accelerator."""
     from askrank.tools.hf.loading import placement
 
-    return placement(None if place == "auto" else place, "auto").device
+    return placement(None if device == "auto" else device, "auto").device

@@ -73,7 +73,11 @@ class Models:
 
     async def get(self, role: str) -> Any:
         """The same, without blocking the event loop."""
-        return self._objects[role] if role in self._objects else await model_queue.alone(lambda: self[role])
+        return (
+            self._objects[role]
+            if role in self._objects
+            else await model_queue.run_on_model_thread(lambda: self[role], short=True)
+        )
 
 
 def _adapted(given: Any, role: str, settings: Settings) -> Any:

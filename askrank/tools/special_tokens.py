@@ -3,9 +3,9 @@
 import re
 
 # Such as <image>, <|im_start|>, </s>, <__media__>, [img-0], [SEP] and [/INST].
-_OPENING = re.compile(r"<(?=[^\s<>]+>)|\[(?=/?[A-Za-z][\w-]*\])")
+_OPENING_BRACKET = re.compile(r"<(?=[^\s<>]+>)|\[(?=/?[A-Za-z][\w-]*\])")
 
 
-def plain_words(text: str) -> str:
+def escape_special_tokens(text: str) -> str:
     """Put a space after the opening bracket of anything shaped like a special token."""
-    return _OPENING.sub(r"\g<0> ", text)
+    return _OPENING_BRACKET.sub(r"\g<0> ", text)

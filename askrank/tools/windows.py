@@ -10,20 +10,21 @@ from askrank.values.errors import ModelError
 
 
 def embed_whole(texts: Sequence[str], fits: Callable[[str], bool], embed: Callable[[list[str]], Vectors]) -> Vectors:
-    """One unit vector per text: the mean of its windows, each weighted by its length."""
-    split = [windows(text, fits) for text in texts]
-    rows = iter(l2_normalize(embed([window for parts in split for window in parts])))
-    return l2_normalize(np.stack([sum(next(rows) * max(len(window), 1) for window in parts) for parts in split]))
+    """Embed each text as a unit vector: the mean of its windows, each weighted by its length."""
+    windows_by_text = [windows(text, fits) for text in texts]
+    rows = iter(l2_normalize(embed([window for parts in windows_by_text for window in parts])))
+    sums = [sum(next(rows) * max(len(window), 1) for window in parts) for parts in windows_by_text]
+    return l2_normalize(np.stack(sums))
 
 
 def windows(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Runs of whole sentences that fit. A sentence that does not fit alone is halved until it does."""
+    """Split a text into runs of whole sentences that fit. A sentence that is too long is halved."""
     if fits(text):
         return [text]
     packed: list[str] = []
     for sentence in re.split(r"(?<=[.!?])\s+", text):
-        if packed and fits(joined := f"{packed[-1]} {sentence}"):
-            packed[-1] = joined
+        if packed and fits(f"{packed[-1]} {sentence}"):
+            packed[-1] += f" {sentence}"
         else:
             packed += _halves(sentence, fits)
     return packed
@@ -38,7 +39,8 @@ def checked_vectors(vectors: Vectors, model: str) -> Vectors:
 
 def l2_normalize(vectors: Vectors) -> Vectors:
     """Scale the last axis to length one."""
-    scaled: Vectors = (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)).astype(np.float32)
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    scaled: Vectors = (vectors / lengths).astype(np.float32)
     return scaled
 
 

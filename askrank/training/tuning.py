@@ -10,16 +10,26 @@ from pathlib import Path
 from typing import TypeAlias
 
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError, safe_open
 
 from askrank.evaluation.cases import Cases
 from askrank.evaluation.trial import EvalRun, Progress, run_trial
 from askrank.graph.reranker import Reranker
 from askrank.inference.media_input import as_shown, media_input_of
-from askrank.runtime import model_queue
+from askrank.runtime.model_queue import run_on_model_thread
 from askrank.storage.cache import key_of
 from askrank.tools.extras import import_extra
-from askrank.tools.hf.adapter import FACTORS, MANIFEST, VERSION, Adapter, model_id, read_adapter, save_adapter
+from askrank.tools.hf.adapter import (
+    MANIFEST,
+    PEFT_CONFIG,
+    PEFT_WEIGHTS,
+    VERSION,
+    Adapter,
+    Lora,
+    has_own_weights,
+    model_id,
+    read_adapter,
+    save_adapter,
+)
 from askrank.training.examples import Example, TrainingExample, fit_balances, lesson_of, split
 from askrank.values.errors import InputError, MediaError, ModelError, StoreError
 from askrank.values.outputs import OutputKind, check_output
@@ -66,18 +76,10 @@ def check_tunable(settings: Settings) -> None:
 
 def check_adapter_folder(folder: Path) -> Path:
     """The expanded path, if an adapter can be saved there without replacing any other kind of file."""
-    check_output(folder / FACTORS, OutputKind("adapter", _holds_factors))
+    for name in (PEFT_WEIGHTS, PEFT_CONFIG):
+        check_output(folder / name, OutputKind("adapter", lambda path: has_own_weights(path.parent)))
     check_output(folder / MANIFEST, OutputKind("adapter", _is_manifest))
     return expand_path(folder)
-
-
-def _holds_factors(path: Path) -> bool:
-    try:
-        with safe_open(path, framework="numpy") as tensors:
-            names = tensors.keys()
-    except SafetensorError:
-        return False
-    return all(name.endswith((".up", ".down")) for name in names)
 
 
 def _is_manifest(path: Path) -> bool:
@@ -160,32 +162,32 @@ async def _train(
     run: str,
     unfinished: Path,
     progress: Progress,
-) -> tuple[Adapter, bytes]:
+) -> tuple[Adapter, Lora]:
     from askrank.tools.hf.training import Contender, Trainer
 
     name, balances = reranker.settings.model.removeprefix("hf:"), fit_balances(lessons)
-    trainer = await model_queue.alone(lambda: Trainer(name, reranker.settings))
+    trainer = await run_on_model_thread(lambda: Trainer(name, reranker.settings))
 
     async def contenders_of(lesson: TrainingExample) -> list[Contender]:
         # The features are those that searches use, and have probably cached already.
-        openings = [await reranker.models["model"].open(as_shown(view, reranker.settings)) for view in lesson.views]
-        rows = zip(openings, lesson.asked, lesson.leads(balances), strict=True)
-        return [Contender(opening, *asked, lead) for opening, asked, lead in rows]
+        model = reranker.models["model"]
+        prefixes = [await model.media_prefix(as_shown(view, reranker.settings)) for view in lesson.views]
+        rows = zip(prefixes, lesson.asked, lesson.leads(balances), strict=True)
+        return [Contender(prefix, *asked, lead) for prefix, asked, lead in rows]
 
     probes = [one for lesson in lessons[:: len(lessons) // _PROBES + 1] for one in await contenders_of(lesson)]
-    level = await model_queue.alone(partial(trainer.level, probes))
+    level = await run_on_model_thread(partial(trainer.mean_log_odds, probes))
     if await asyncio.to_thread(unfinished.exists):
-        await model_queue.alone(lambda: trainer.resume(unfinished))
+        await run_on_model_thread(lambda: trainer.resume(unfinished))
     order = [lesson for epoch in range(course.epochs) for lesson in random.Random(epoch).sample(lessons, len(lessons))]
     for step in range(len(trainer.losses), len(order)):
         progress(step, len(order))
         lesson = order[step]
         rate = course.rate * min((step + 1) / _WARM_UP, 1 - step / len(order))
-        await model_queue.alone(partial(trainer.step, await contenders_of(lesson), lesson.terms, rate))
+        await run_on_model_thread(partial(trainer.step, await contenders_of(lesson), lesson.terms, rate))
         if (step + 1) % _SAVED_EVERY == 0:
-            await model_queue.alone(lambda: trainer.save(unfinished))
+            await run_on_model_thread(lambda: trainer.save(unfinished))
     progress(len(order), len(order))
-    drift = await model_queue.alone(partial(trainer.level, probes)) - level
-    return Adapter(model_id(name), run, balances, tuple(trainer.losses), drift), await model_queue.alone(
-        trainer.factors
-    )
+    drift = await run_on_model_thread(partial(trainer.mean_log_odds, probes)) - level
+    adapter = Adapter(model_id(name), run, balances, losses=tuple(trainer.losses), drift=drift)
+    return adapter, await run_on_model_thread(trainer.lora)

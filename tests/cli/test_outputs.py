@@ -92,7 +92,7 @@ def test_a_trace_is_not_appended_to_a_file_that_took_its_place():
 @pytest.mark.parametrize("target", ["queries.jsonl", "other-tool", "other-manifest"])
 def test_tuning_replaces_no_other_file(run, home, target):
     Path("other-tool").mkdir()
-    save_file({"layer.lora_A": np.ones(2)}, "other-tool/adapter.safetensors")
+    save_file({"layer.lora_A": np.ones(2)}, "other-tool/adapter_model.safetensors")
     Path("other-manifest").mkdir()
     Path("other-manifest/adapter.json").write_text('{"name": "mine"}')
     with pytest.raises(StoreError, match="Choose another"):
@@ -102,7 +102,7 @@ def test_tuning_replaces_no_other_file(run, home, target):
 
 def test_tuning_goes_on_after_a_kill_between_its_two_files():
     Path("adapter").mkdir()
-    save_file({"layer.up": np.ones(2), "layer.down": np.ones(2)}, "adapter/adapter.safetensors")
+    save_file({"layer.lora_A": np.ones(2)}, "adapter/adapter_model.safetensors", {"producer": "askrank"})
     assert check_adapter_folder(Path("adapter")) == Path("adapter")
 
 

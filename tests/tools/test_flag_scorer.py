@@ -13,6 +13,7 @@ from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Scorer
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
+from tests import tiny
 
 WORDS = ["<pad>", "<eos>", "<bos>", "<unk>", "Yes", "A", "B", ":", "\n", "dog", "cat", "runs"]
 SIZES = {"vocab_size": 12, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "initializer_range": 0.5}
@@ -41,8 +42,7 @@ def build(kind, folder):
     model.save_pretrained(folder)
     tokenizer().save_pretrained(folder)
     if kind in {"cls", "mean", "lasttoken"}:
-        (folder / "1_Pooling").mkdir()
-        (folder / "1_Pooling/config.json").write_text(json.dumps({"pooling_mode": kind}))
+        tiny.describe_pooling(folder, kind)
     if kind in {"lightweight", "layerwise"}:
         weights, config = load_file(folder / "model.safetensors"), json.loads((folder / "config.json").read_text())
         yes = weights["model.embed_tokens.weight"][[WORDS.index("Yes")]]
@@ -71,6 +71,12 @@ async def test_a_long_text_loses_its_end_and_the_query_nothing(kind, tmp_path, c
     assert min(abs(one - other_start), abs(one - other_query)) > 1e-5
     assert await scorer.score("dog", []) == []
     assert "it/s" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["cross-encoder", "lightweight", "mean"])
+async def test_closing_frees_the_weights_and_a_call_loads_them_again(kind, tmp_path):
+    scorer, _ = build(kind, tmp_path)
+    await tiny.check_warm_and_close(scorer, lambda: scorer.score("dog", ["cat"]))
 
 
 async def test_a_query_that_leaves_no_room_is_refused(tmp_path):

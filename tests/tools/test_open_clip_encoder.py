@@ -16,6 +16,7 @@ from askrank.tools.protocols import Encoder
 from askrank.tools.windows import l2_normalize
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
+from tests.tiny import check_warm_and_close
 
 SIGLIP = "google/siglip-base-patch16-224"
 # A ResNet, whose batch norm gives train mode away.
@@ -36,6 +37,16 @@ def save(folder, config, weights=None, **preprocess):
 def tiny(folder, seed=0):
     torch.manual_seed(seed)
     return save(folder, TINY, open_clip.CLIP(**TINY).state_dict())
+
+
+async def test_closing_frees_the_weights_and_a_call_loads_them_again(tmp_path):
+    encoder = tiny(tmp_path)
+    await check_warm_and_close(encoder, lambda: encoder.embed_texts(["a dog"]))
+
+
+async def test_a_folder_under_the_home_of_no_user_is_a_model_error():
+    with pytest.raises(ModelError, match="~nouser"):
+        await OpenClipEncoder("local-dir:~nouser/clip", Settings(), "cpu").card()
 
 
 async def test_a_config_without_weights_is_refused(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askrank.tools.special_tokens import plain_words
+from askrank.tools.special_tokens import escape_special_tokens
 
 TOKENS = [
     "<image>",
@@ -19,11 +19,11 @@ TOKENS = [
 
 @given(st.lists(st.sampled_from([*TOKENS, "<", ">", "[", "]", " ", "a"])).map("".join))
 def test_no_token_survives_and_only_spaces_are_added(text):
-    plain = plain_words(text)
+    plain = escape_special_tokens(text)
     assert not any(token in plain for token in TOKENS)
     assert plain.replace(" ", "") == text.replace(" ", "")
 
 
 @pytest.mark.parametrize("text", ['{"questions": ["a", "b"]}', "1 < 2 > 0", "[1] $name {x}", "I <3 dogs"])
 def test_other_brackets_are_left_alone(text):
-    assert plain_words(text) == text
+    assert escape_special_tokens(text) == text

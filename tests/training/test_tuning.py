@@ -11,8 +11,10 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+import peft
 import pytest
 import torch
+import transformers
 from typer.testing import CliRunner
 
 from askrank import Library, Reranker
@@ -22,13 +24,13 @@ from askrank.evaluation.summary import tuned_as_dict
 from askrank.inference.media_input import media_input_of
 from askrank.runtime.loop import run_sync
 from askrank.storage.cache import Cache
-from askrank.tools.hf.adapter import Adapter, Balances, merge_adapter, model_id, save_adapter
+from askrank.tools.hf.adapter import Adapter, Balances, Lora, merge_adapter, model_id, save_adapter
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.training import Contender, Trainer
 from askrank.tools.protocols import Check, Likelihood
 from askrank.tools.registry import BACKENDS
 from askrank.training.examples import TrainingExample, fit_balances, split
-from askrank.training.tuning import TrainConfig, tune
+from askrank.training.tuning import TrainConfig, check_adapter_folder, tune
 from askrank.values.candidate import CandidateRef
 from askrank.values.errors import InputError, ModelError, StoreError
 from askrank.values.settings import Settings
@@ -73,7 +75,7 @@ def test_the_loss_falls_and_any_recipe_loads_the_adapter(folder, model):
     result = tuned(folder, model, "out")
     loss = tuned_as_dict(result)["loss"]
     assert loss["last"] < 0.9 * loss["first"]
-    assert files_of(folder / "out").keys() == {"adapter.json", "adapter.safetensors"}
+    assert files_of(folder / "out").keys() == {"adapter.json", "adapter_config.json", "adapter_model.safetensors"}
     files = [folder / "media" / "red.png", folder / "media" / "blue.png"]
     for recipe in ("verify", "mmi"):
         plain, adapted = (maker(model)(recipe=recipe, adapter=a).rerank("red", files) for a in (None, folder / "out"))
@@ -104,20 +106,24 @@ def test_a_reloaded_adapter_gives_the_trainers_scores(folder, architecture):
     ]
     base, trainer = TransformersModel(name, settings), Trainer(name, settings)
     asked = Check("Does this show a red ball?"), Likelihood("Describe it.", "A red ball")
-    contenders = [Contender(run_sync(base.open(view)), *asked, 0.0) for view in views]
+    contenders = [Contender(run_sync(base.media_prefix(view)), *asked, 0.0) for view in views]
     for _ in range(3):
         trainer.step(contenders, Likelihood("Terms?", "red, ball"), 0.003)
-    save_adapter(folder, Adapter(model_id(name), "run"), trainer.factors())
+    save_adapter(folder, Adapter(model_id(name), "run"), trainer.lora())
     reloaded = TransformersModel(name, settings.model_copy(update={"adapter": folder}))
-    trained = pytest.approx([value.sum().item() for value in trainer.read(contenders[0].opening, asked)], abs=1e-3)
+    trained = pytest.approx([value.sum().item() for value in trainer.read(contenders[0].prefix, asked)], abs=1e-3)
     assert [reply.value for reply in run_sync(reloaded.ask(asked, views[0]))] == trained
     assert [reply.value for reply in run_sync(base.ask(asked, views[0]))] != trained
+
+    network = transformers.AutoModelForImageTextToText.from_pretrained(name)
+    merged_by_peft = peft.PeftModel.from_pretrained(network, folder).merge_and_unload()
+    torch.testing.assert_close(merged_by_peft.state_dict(), reloaded.network.state_dict())
 
 
 def test_a_kill_and_then_a_full_disk_change_nothing(folder, model, monkeypatch):
     tuned(folder, model, "whole")
     killed = (
-        "import os, sys, torch; from pathlib import Path; from tests.evaluation.test_tuning import Trainer, tuned\n"
+        "import os, sys, torch; from pathlib import Path; from tests.training.test_tuning import Trainer, tuned\n"
         f"torch.set_num_threads({torch.get_num_threads()}); step = Trainer.step\n"
         "Trainer.step = lambda self, *a: os.kill(os.getpid(), 9) if len(self.losses) == 7 else step(self, *a)\n"
         "tuned(Path(sys.argv[1]), sys.argv[2], 'broken')"
@@ -162,7 +168,7 @@ def test_the_balances_move_only_for_a_clear_gain():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"model": "other/model"}, "is for other/model"), ({"version": 2}, "newer askrank"), ({"run": None}, "damaged")],
+    [({"model": "other/model"}, "is for other/model"), ({"version": 3}, "newer askrank"), ({"run": None}, "damaged")],
 )
 def test_a_foreign_adapter_is_refused(tmp_path, change, message):
     (tmp_path / "adapter.json").write_text(json.dumps({"version": 1, "model": "own/model", "run": "a"} | change))
@@ -170,17 +176,35 @@ def test_a_foreign_adapter_is_refused(tmp_path, change, message):
         merge_adapter(None, "own/model", tmp_path, torch.bfloat16)
 
 
-def test_a_small_change_survives_16_bit_weights(tmp_path):
-    import safetensors.torch
+def small_lora():
+    factors = {"lora_A": torch.ones(1, 256), "lora_B": torch.full([256, 1], 5e-4)}
+    tensors = {f"base_model.model.layer.{name}.weight": factor for name, factor in factors.items()}
+    return Lora({"r": 1, "lora_alpha": 2, "target_modules": {"layer"}}, tensors)
 
+
+def test_only_its_own_peft_files_are_replaced(tmp_path):
+    save_adapter(tmp_path, Adapter("own/model", "run"), small_lora())
+    (tmp_path / "adapter.json").unlink()
+    assert check_adapter_folder(tmp_path) == tmp_path
+    (tmp_path / "adapter_model.safetensors").unlink()
+    with pytest.raises(StoreError, match=r"adapter_config\.json exists"):
+        check_adapter_folder(tmp_path)
+
+
+def test_using_an_adapter_needs_no_peft(folder, model, monkeypatch):
+    settings = Settings(precision="float32")
+    save_adapter(folder, Adapter(model_id(model), "run"), Trainer(model, settings).lora())
+    monkeypatch.setitem(sys.modules, "peft", None)
+    run_sync(TransformersModel(model, settings.model_copy(update={"adapter": folder})).warm())
+
+
+def test_a_small_change_survives_16_bit_weights(tmp_path):
     network = torch.nn.ModuleDict({"layer": torch.nn.Linear(256, 256, dtype=torch.bfloat16)})
-    network.get_decoder = lambda: network
     network.layer.weight.data.fill_(1.5)
-    factors = {"layer.up": torch.full([256, 1], 1e-3), "layer.down": torch.ones(1, 256)}
-    save_adapter(tmp_path, Adapter("own/model", "run"), safetensors.torch.save(factors))
+    save_adapter(tmp_path, Adapter("own/model", "run"), small_lora())
     merge_adapter(network, "own/model", tmp_path, torch.bfloat16)
     assert (network.layer.weight.double() - 1.5).mean().item() == pytest.approx(1e-3, rel=0.05)
-    (tmp_path / "adapter.safetensors").write_bytes(b"cut short")
+    (tmp_path / "adapter_model.safetensors").write_bytes(b"cut short")
     with pytest.raises(ModelError, match="Make it again"):
         merge_adapter(network, "own/model", tmp_path, torch.bfloat16)
 
@@ -192,7 +216,7 @@ class NamedDetector(ColourDetector):
 
 def test_the_command(folder, model, home, monkeypatch):
     monkeypatch.setitem(BACKENDS["encoder"], "fake", "tests.fakes:NamedEncoder")
-    monkeypatch.setitem(BACKENDS["detector"], "fake", "tests.evaluation.test_tuning:NamedDetector")
+    monkeypatch.setitem(BACKENDS["detector"], "fake", "tests.training.test_tuning:NamedDetector")
     given = ["tune", str(folder / "queries.jsonl"), str(folder / "media"), "--epochs", "1", "--encoder", "fake:e"]
     run = partial(CliRunner().invoke, app, catch_exceptions=False)
     given += ["--set", "detector=fake:d", "--model"]

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from transformers import AutoTokenizer, Gemma2Config, Gemma2Model, Gemma2PreTrainedModel
 
-from askrank.tools.hf.loading import Placement, network
+from askrank.tools.hf.loading import Placement, load_network
 from askrank.values.settings import Settings
 
 # The form in which the model was trained.
@@ -19,8 +19,6 @@ _INSTRUCTION = "Predict whether passage B contains an answer to query A."
 
 
 class _Network(Gemma2PreTrainedModel):  # type: ignore[misc]
-    _keys_to_ignore_on_load_unexpected = (r"lm_head\.[1-9]",)
-
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         self.model = Gemma2Model(config)
@@ -31,15 +29,15 @@ class _Network(Gemma2PreTrainedModel):  # type: ignore[misc]
 
 
 class LightweightReranker:
-    """It is called as FlagEmbedding's rerankers are."""
+    """Scores pairs of a query and a text. It is called as FlagEmbedding's rerankers are."""
 
     def __init__(self, name: str, config: dict[str, Any], settings: Settings, where: Placement) -> None:
-        plain = {key: value for key, value in config.items() if key not in {"model_type", "auto_map"}}
-        gemma = Gemma2Config(**plain | {"tie_word_embeddings": False})
+        fields = {key: value for key, value in config.items() if key not in {"model_type", "auto_map"}}
+        gemma = Gemma2Config(**fields | {"tie_word_embeddings": False})
         self.tokenizer = AutoTokenizer.from_pretrained(name, config=gemma, trust_remote_code=False)
         # Only eager attention caps the logits as Gemma 2 was trained.
         load = partial(_Network.from_pretrained, config=gemma, attn_implementation="eager")
-        self._network = network(SimpleNamespace(from_pretrained=load), name, settings, where)
+        self._network = load_network(SimpleNamespace(from_pretrained=load), name, settings, where)
 
     @torch.inference_mode()
     def compute_score(self, pairs: list[tuple[str, str]], max_length: int, **_: Any) -> list[float]:
@@ -48,8 +46,10 @@ class LightweightReranker:
     def _score(self, query: str, text: str, max_length: int) -> float:
         parts = [f"A: {query}", "\n", f"B: {text}", _INSTRUCTION]
         asked, line, passage, instruction = self.tokenizer(parts, add_special_tokens=False)["input_ids"]
-        tokens = [self.tokenizer.bos_token_id, *asked, *line, *passage][:max_length] + line + instruction
+        pair = [self.tokenizer.bos_token_id, *asked, *line, *passage][:max_length]
         gemma = self._network
-        last = gemma.model(torch.tensor([tokens], device=gemma.device), use_cache=False).last_hidden_state[0, -1]
-        logit, cap = gemma.lm_head[0]["linear_head"](last).float(), gemma.config.final_logit_softcapping
+        ids = torch.tensor([pair + line + instruction], device=gemma.device)
+        last = gemma.model(ids, use_cache=False).last_hidden_state[0, -1]
+        logit = gemma.lm_head[0]["linear_head"](last).float()
+        cap = gemma.config.final_logit_softcapping
         return float(cap * torch.tanh(logit / cap) if cap else logit)

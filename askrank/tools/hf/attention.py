@@ -17,7 +17,7 @@ _LARGEST_SUM = 2.0**100
 
 
 @dataclass
-class Memory:
+class KVCache:
     """The keys and values of the tokens so far, by layer."""
 
     layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
@@ -25,16 +25,17 @@ class Memory:
 
 @dataclass(frozen=True)
 class Segment:
-    """A run of tokens that attends to one memory and to itself, and is then added to a memory."""
+    """A run of tokens that attends to one KV cache and to itself, and is then written to a KV cache."""
 
     size: int
     mask: Tensor
     """New tokens by all tokens, both rounded up: 0 where attention is allowed, and minus infinity elsewhere."""
-    reads: Memory
-    writes: Memory
+    reads: KVCache
+    writes: KVCache
 
     @classmethod
-    def of(cls, visible: Tensor, reads: Memory, writes: Memory, like: Tensor) -> "Segment":
+    def of(cls, visible: Tensor, *, reads: KVCache, writes: KVCache, like: Tensor) -> "Segment":
+        """Make a segment from which tokens each new one sees, in the format and on the device of `like`."""
         size, seen = visible.shape
         mask = torch.zeros(rounded_up(size), seen + -seen % _KEY_STEP, dtype=like.dtype)
         mask[:, seen:] = -torch.inf
@@ -43,26 +44,34 @@ class Segment:
 
 
 def rounded_up(count: int) -> int:
-    """One of a few sizes. On a CPU, each new shape of a product costs milliseconds and a megabyte to compile."""
-    return count if count <= 2 else count + -count % (4 if count <= 32 else 8 if count <= 128 else 32)
+    """Round up to one of a few sizes.
+
+    On a CPU, each new shape of a product costs milliseconds and a megabyte to compile.
+    """
+    step = 1 if count <= 2 else 4 if count <= 32 else 8 if count <= 128 else 32
+    return count + -count % step
 
 
 def _packed(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, _: Any, *, scaling: float, **extra: Any
 ) -> tuple[Tensor, None]:
-    """Tokens after the last segment are padding, and get zeros."""
+    """Attend within each segment. Tokens after the last one are padding, and get zeros."""
     layer: Any = module.layer_idx
     queries = nn.functional.pad(query[0] * scaling, (0, 0, 0, _KEY_STEP))
     zeros = key.new_zeros(key.shape[1], _KEY_STEP, key.shape[3])
-    output, start = torch.zeros_like(query[0].transpose(0, 1), memory_format=torch.contiguous_format), 0
+    output = torch.zeros_like(query[0].transpose(0, 1), memory_format=torch.contiguous_format)
+    start = 0
     for segment in extra["segments"]:
-        own, (rows, columns) = slice(start, start + segment.size), segment.mask.shape
-        past = segment.reads.layers.get(layer) or (zeros[:, :0], zeros[:, :0])
-        seen = past[0].shape[1] + segment.size
-        k = torch.cat([past[0], key[0, :, own], zeros[:, : columns - seen]], 1)
-        v = torch.cat([past[1], value[0, :, own], zeros[:, : columns - seen]], 1)
-        segment.writes.layers[layer] = k[:, :seen], v[:, :seen]
-        output[own] = _attend(queries[:, start : start + rows], k, v, segment.mask)[:, : segment.size].transpose(0, 1)
+        own = slice(start, start + segment.size)
+        rows, columns = segment.mask.shape
+        past_keys, past_values = segment.reads.layers.get(layer) or (zeros[:, :0], zeros[:, :0])
+        seen = past_keys.shape[1] + segment.size
+        padding = zeros[:, : columns - seen]
+        keys = torch.cat([past_keys, key[0, :, own], padding], 1)
+        values = torch.cat([past_values, value[0, :, own], padding], 1)
+        segment.writes.layers[layer] = keys[:, :seen], values[:, :seen]
+        attended = _attend(queries[:, start : start + rows], keys, values, segment.mask)
+        output[own] = attended[:, : segment.size].transpose(0, 1)
         start = own.stop
     return output[None], None
 
@@ -79,7 +88,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
 def _tower(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, *, scaling: float, **extra: Any
 ) -> tuple[Tensor, None]:
-    """A vision tower's attention on a CPU. `bias` has one value for each key."""
+    """Attend as a vision tower does, on a CPU. `bias` has one value for each key."""
     # The fused kernel is the faster in float32, and the slower in bfloat16.
     output = None if query.dtype == torch.float32 else _head_by_head(query, key, value, bias, scaling)
     if output is None:
@@ -89,8 +98,10 @@ def _tower(
 
 def _head_by_head(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scaling: float) -> Tensor | None:
     """Attend one head at a time, so that the scores stay in the processor's cache. None if they overflow."""
-    # A softmax is half as fast as the powers alone. Centred keys leave it as it is, and keep a row's sum above one.
-    queries, keys = query * (scaling * math.log2(math.e)), key - key.mean(2, keepdim=True)
+    # A softmax is half as fast as the powers alone.
+    # Centred keys leave it as it is, and keep a row's sum above one.
+    queries = query * (scaling * math.log2(math.e))
+    keys = key - key.mean(2, keepdim=True)
     key_weights = None if bias is None else bias.exp().flatten()
     powers = query.new_empty(query.shape[2], key.shape[2])
     output, sums = value.new_empty(value.shape), value.new_empty(*value.shape[:3], 1)

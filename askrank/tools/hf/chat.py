@@ -13,121 +13,144 @@ from transformers import BatchFeature
 from askrank.tools.protocols import Request, Write
 from askrank.values.errors import CallError, ModelError
 
-_SLOT = "\0"
+_PLACEHOLDER = "\0"
 _TILED = {"smolvlm", "idefics3"}
-_TICKS = 1000
+_TICKS_PER_SECOND = 1000
 
 
 class Chat:
-    """A model's processor, or for a text-only model its tokenizer."""
+    """A model's processor, or for a text-only model its tokenizer, and its chat template."""
 
-    def __init__(self, name: str, processor: Any, config: Any, generation: Any, resolution: int | None) -> None:
+    def __init__(self, name: str, processor: Any, network: Any, *, resolution: int | None) -> None:
+        config = network.config
         self.processor = processor
         self.tokenizer = getattr(processor, "tokenizer", processor)
-        self._tiled = config.model_type in _TILED
         self._name, self._resolution = name, resolution
+        self._tiled = config.model_type in _TILED
+        self._has_video = config.model_type == "smolvlm" or getattr(config, "video_token_id", None) is not None
         if getattr(getattr(processor, "video_processor", None), "cap_pixels_per_frame", False) is None:
-            processor.video_processor.cap_pixels_per_frame = False  # the resolution caps them; left open, Qwen warns
-        self.context: int = getattr(config.get_text_config(), "max_position_embeddings", 1 << 20)
-        ends = generation.eos_token_id if isinstance(generation.eos_token_id, list) else [generation.eos_token_id]
-        self.ends = {*ends, *self.tokenizer.all_special_ids} - {None}
+            # The resolution caps them. Left open, Qwen warns.
+            processor.video_processor.cap_pixels_per_frame = False
+        self._context_length: int = getattr(config.get_text_config(), "max_position_embeddings", 1 << 20)
+        eos = network.generation_config.eos_token_id
+        self.stop_ids = {*(eos if isinstance(eos, list) else [eos]), *self.tokenizer.all_special_ids} - {None}
         special = [token.strip() for token in self.tokenizer.get_added_vocab() if len(token.strip()) > 2]
-        self._special = re.compile("|".join(f"(?={re.escape(token)})." for token in special) or "(?!)", re.DOTALL)
+        first_characters = "|".join(f"(?={re.escape(token)})." for token in special)
+        self._special_token_start = re.compile(first_characters or "(?!)", re.DOTALL)
         self._templates: dict[tuple[str, int], list[str]] = {}
 
-    def plain(self, text: str) -> str:
+    def escape_special_tokens(self, text: str) -> str:
         """Break up anything that the tokenizer would take for a special token."""
-        return self._special.sub(r"\g<0> ", text)
+        return self._special_token_start.sub(r"\g<0> ", text)
 
-    def check_length(self, prompt: int, request: Request) -> None:
+    def check_length(self, prompt_length: int, request: Request) -> None:
         """Refuse a prompt of so many tokens that it, and what is to be written, would not fit."""
-        length = prompt + (request.max_tokens if isinstance(request, Write) else 0)
-        if length > self.context:
+        length = prompt_length + (request.max_tokens if isinstance(request, Write) else 0)
+        if length > self._context_length:
             raise CallError(
-                f"The prompt needs {length} tokens and the model reads {self.context}. "
+                f"The prompt needs {length} tokens and the model reads {self._context_length}. "
                 "Use a shorter query, fewer frames or a lower resolution."
             )
 
-    def around(self, kind: str = "image", count: int = 0) -> list[str]:
-        """The chat template's text before and after the user's words, which follow `count` pictures or videos."""
-        if not self.processor.chat_template:
-            raise ModelError(f"{self._name} has no chat template. Choose a model that is tuned to follow instructions.")
-        if (kind, count) not in self._templates:
-            parts = [*[{"type": kind}] * count, {"type": "text", "text": _SLOT}]
-            message = {"role": "user", "content": _SLOT if self.processor is self.tokenizer else parts}
-            thinking = {"enable_thinking": False} if "enable_thinking" in str(self.processor.chat_template) else {}
-            text = self.processor.apply_chat_template([message], add_generation_prompt=True, tokenize=False, **thinking)
-            self._templates[kind, count] = text.split(_SLOT)
-        return self._templates[kind, count]
+    def text_template(self, request: Request) -> list[str]:
+        """Give the chat template's text before and after the words of a request without a picture."""
+        return ["", ""] if isinstance(request, Write) and request.raw_prompt else self._template("image", 0)
 
-    def frame(self, request: Request) -> list[str]:
-        """`around` for a request without a picture."""
-        return ["", ""] if isinstance(request, Write) and request.raw_prompt else self.around()
+    def media_template(self, num_frames: int, times: Sequence[float]) -> list[str]:
+        """Give the same for words that follow frames: one video if the model takes one, or else pictures."""
+        return self._template("video", 1) if self._as_video(times) else self._template("image", num_frames)
 
-    def reply(self, after: str, text: str) -> str:
-        """`text` as it would follow the template's last words."""
-        return ("" if after[-1:].isspace() or not text else " ") + self.plain(text)
+    def as_reply(self, after: str, text: str) -> str:
+        """Write `text` as it would follow `after`, the template's last words."""
+        space = "" if after[-1:].isspace() or not text else " "
+        return space + self.escape_special_tokens(text)
 
     def encode(self, text: str, *, start: bool = False) -> list[int]:
-        """Tokens for `text`. At the `start` of a prompt, it gets the model's opening token if the template has none."""
-        ids: list[int] = self.tokenizer(text, add_special_tokens=start and self._lacks_opening(text))["input_ids"]
+        """Tokenize `text`. At the `start` of a prompt it gets the BOS token, if the template has none."""
+        ids: list[int] = self.tokenizer(text, add_special_tokens=start and self._lacks_bos(text))["input_ids"]
         return ids
 
-    def layout(self, frames: int, times: Sequence[float], video: bool) -> list[str]:
-        """`around` for these frames: as one video where the model has a video input, and otherwise as pictures."""
-        return self.around("video", 1) if video and len(times) > 1 else self.around("image", frames)
-
-    def inputs(self, text: str, frames: list[Image], times: Sequence[float], video: bool) -> Any:
-        """What the model's forward pass takes."""
-        options: dict[str, Any] = {"return_tensors": "pt", "add_special_tokens": self._lacks_opening(text)}
-        if video and len(times) > 1:
-            ticks = [round((time - times[0]) * _TICKS) for time in times]
-            length = max(ticks[-1] * len(ticks) // (len(ticks) - 1), len(ticks))
-            clip = {"total_num_frames": length, "fps": _TICKS, "duration": length / _TICKS, "frames_indices": ticks}
-            options |= {"videos": [[f.resize(frames[0].size) for f in frames]], "video_metadata": [clip]}
-            options["do_sample_frames"] = False
+    def inputs(self, text: str, frames: list[Image], times: Sequence[float]) -> Any:
+        """Make the arguments of the model's forward pass."""
+        options: dict[str, Any] = {"return_tensors": "pt", "add_special_tokens": self._lacks_bos(text)}
+        if self._as_video(times):
+            options |= _video_options(frames, times)
         elif frames:
-            options |= {"images": [frames]} | self._tiling()
+            options |= {"images": [frames]} | self._tiling_options()
         try:
             return BatchFeature(dict(self.processor(text=[text], **options)))
         except ValueError as error:
             raise CallError(f"{self._name} cannot take this input: {error}") from error
 
-    def written(self, tokens: Sequence[int], request: Write) -> tuple[str, bool]:
-        """The reply that these tokens make, and whether it is complete."""
+    def decode_reply(self, tokens: Sequence[int], request: Write) -> tuple[str, bool]:
+        """Give the reply that these tokens make, and whether it is complete."""
         text = self.tokenizer.decode(tokens, skip_special_tokens=True).lstrip()
-        line, broken, _ = text.partition("\n") if request.one_line else (text, "", "")
-        return line.strip(), bool(broken) or tokens[-1] in self.ends or len(tokens) >= request.max_tokens
+        line, line_break, _ = text.partition("\n") if request.one_line else (text, "", "")
+        complete = bool(line_break) or tokens[-1] in self.stop_ids or len(tokens) >= request.max_tokens
+        return line.strip(), complete
 
     def log_odds(self, logits: Tensor) -> float | None:
-        """Of yes against no, as the next token. None if the model would say something else altogether."""
-        yes, no = (logits.log_softmax(-1)[ids].logsumexp(0).item() for ids in self.yes_and_no)
+        """Give the log-odds of yes against no as the next token. None if the model would say neither."""
+        yes, no = (logits.log_softmax(-1)[ids].logsumexp(0).item() for ids in self.yes_and_no_ids)
         return yes - no if math.exp(yes) + math.exp(no) > 0.01 else None
 
     @cached_property
-    def yes_and_no(self) -> list[list[int]]:
-        spellings = [[form for w in (word, word.title()) for form in (w, f" {w}")] for word in ("yes", "no")]
-        return [sorted({ids[0] for form in forms if len(ids := self.encode(form)) == 1}) for forms in spellings]
+    def yes_and_no_ids(self) -> tuple[list[int], list[int]]:
+        """The single tokens that spell yes, and those that spell no."""
+        return self._spellings("yes"), self._spellings("no")
 
-    def _lacks_opening(self, text: str) -> bool:
-        return not text.startswith(self.tokenizer.bos_token or _SLOT)
+    def _spellings(self, word: str) -> list[int]:
+        encoded = [self.encode(space + form) for form in (word, word.title()) for space in ("", " ")]
+        return sorted({ids[0] for ids in encoded if len(ids) == 1})
 
-    def _tiling(self) -> dict[str, Any]:
-        """SmolVLM would cut every picture into up to 17 tiles. It gets one, unless the resolution needs more."""
+    def _template(self, kind: str, count: int) -> list[str]:
+        """Split the chat template at the user's words, which follow `count` parts of this `kind`."""
+        template = self.processor.chat_template
+        if not template:
+            raise ModelError(f"{self._name} has no chat template. Choose a model that is tuned to follow instructions.")
+        if (kind, count) not in self._templates:
+            parts = [*[{"type": kind}] * count, {"type": "text", "text": _PLACEHOLDER}]
+            message = {"role": "user", "content": _PLACEHOLDER if self.processor is self.tokenizer else parts}
+            thinking = {"enable_thinking": False} if "enable_thinking" in str(template) else {}
+            text = self.processor.apply_chat_template([message], add_generation_prompt=True, tokenize=False, **thinking)
+            self._templates[kind, count] = text.split(_PLACEHOLDER)
+        return self._templates[kind, count]
+
+    def _as_video(self, times: Sequence[float]) -> bool:
+        return self._has_video and len(times) > 1
+
+    def _lacks_bos(self, text: str) -> bool:
+        return not text.startswith(self.tokenizer.bos_token or _PLACEHOLDER)
+
+    def _tiling_options(self) -> dict[str, Any]:
+        """Give SmolVLM one tile, unless the resolution needs more. It would cut every picture into up to 17."""
         if not self._tiled:
             return {}
-        tile = self.processor.image_processor.max_image_size["longest_edge"]
-        tiles = math.ceil((self._resolution or tile) / tile)
-        return {"do_image_splitting": tiles > 1, "size": {"longest_edge": tile * tiles}}
+        tile_side = self.processor.image_processor.max_image_size["longest_edge"]
+        tiles = math.ceil((self._resolution or tile_side) / tile_side)
+        return {"do_image_splitting": tiles > 1, "size": {"longest_edge": tile_side * tiles}}
 
 
 def log_probability(logits: Tensor, tokens: Sequence[int]) -> float:
-    """Of each token under its own row of logits, summed."""
+    """Sum the log-probability of each token under its own row of logits."""
     return logits.log_softmax(-1)[range(len(tokens)), list(tokens)].sum().item()
 
 
-def shared_start(first: Sequence[int], second: Sequence[int]) -> int:
-    """How many tokens two prompts share. A token can change when more text follows it."""
-    return next(
-        (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
-    )
+def common_prefix_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """Count the tokens that two prompts start with alike. A token can change when more text follows it."""
+    differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
+
+
+def _video_options(frames: list[Image], times: Sequence[float]) -> dict[str, Any]:
+    """Present frames to a processor as a clip that has been sampled already."""
+    ticks = [round((time - times[0]) * _TICKS_PER_SECOND) for time in times]
+    length = max(ticks[-1] * len(ticks) // (len(ticks) - 1), len(ticks))
+    metadata = {
+        "total_num_frames": length,
+        "fps": _TICKS_PER_SECOND,
+        "duration": length / _TICKS_PER_SECOND,
+        "frames_indices": ticks,
+    }
+    video = [frame.resize(frames[0].size) for frame in frames]
+    return {"videos": [video], "video_metadata": [metadata], "do_sample_frames": False}

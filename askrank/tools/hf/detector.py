@@ -8,28 +8,32 @@ import torch
 import transformers
 from PIL.Image import Image
 
-from askrank.runtime import model_queue
-from askrank.tools.hf.loading import network, revision
+from askrank.runtime.model_queue import run_on_model_thread
+from askrank.tools.hf.loading import load_network, revision
 from askrank.tools.hf.local import Local
 from askrank.tools.protocols import Card
 from askrank.values.ranking import Region
 
-_SURE = 0.7
+_MIN_CONFIDENCE = 0.7
 _AREA = 320 * 432
 """An eighth of the pixels that DETR was trained on. It still finds what is large enough for a caption to name."""
 
 
 class TransformersDetector(Local):
+    """Finds and labels the objects in pictures."""
+
+    _LOADED = ("_network", "_processor")
+
     async def detect(self, pictures: Sequence[Image]) -> list[list[Region]]:
-        """Each picture's objects. A region's weight is the model's confidence."""
-        return await model_queue.alone(lambda: [self._detect(picture) for picture in pictures])
+        """List each picture's objects. A region's weight is the model's confidence."""
+        return await run_on_model_thread(lambda: [self._detect(picture) for picture in pictures])
 
     def _describe(self, config: Any) -> Card:
         return Card(f"hf:{self._name}", revision(self._name), vision=True)
 
     @cached_property
     def _network(self) -> Any:
-        return network(transformers.AutoModelForObjectDetection, self._name, self._settings, self._where)
+        return load_network(transformers.AutoModelForObjectDetection, self._name, self._settings, self._placement)
 
     @cached_property
     def _processor(self) -> Any:
@@ -42,6 +46,8 @@ class TransformersDetector(Local):
         inputs = self._processor(picture, size={"height": height, "width": width}, return_tensors="pt")
         output = self._network(**inputs.to(self._network.device, self._network.dtype))
         output.logits, output.pred_boxes = output.logits.float(), output.pred_boxes.float()
-        [found] = self._processor.post_process_object_detection(output, threshold=_SURE)
-        rows = zip(found["labels"].tolist(), found["boxes"].clamp(0, 1).tolist(), found["scores"].tolist(), strict=True)
-        return [Region(self._config.id2label[label], tuple(box), score) for label, box, score in rows]
+        [found] = self._processor.post_process_object_detection(output, threshold=_MIN_CONFIDENCE)
+        labels = [self._config.id2label[label] for label in found["labels"].tolist()]
+        boxes = found["boxes"].clamp(0, 1).tolist()
+        rows = zip(labels, boxes, found["scores"].tolist(), strict=True)
+        return [Region(label, tuple(box), score) for label, box, score in rows]

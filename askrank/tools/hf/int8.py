@@ -28,8 +28,10 @@ class Int8Linear(nn.Module):
         width = layers[0].in_features
         self.rotate = rotate and width % _HADAMARD_SIZE == 0
         # A few rows at a time stay in the processor's cache, and need no fresh memory.
-        pieces = [piece for layer in layers for piece in layer.weight.detach().split(max(_WEIGHTS_AT_ONCE // width, 1))]
-        weights, scales = zip(*(quantize_weights(self._rows(piece.to(dtype))) for piece in pieces), strict=True)
+        rows_at_once = max(_WEIGHTS_AT_ONCE // width, 1)
+        pieces = [piece for layer in layers for piece in layer.weight.detach().split(rows_at_once)]
+        quantized_pieces = (quantize_weights(self._rows(piece.to(dtype))) for piece in pieces)
+        weights, scales = zip(*quantized_pieces, strict=True)
         self.kernel = int8_kernel(torch.cat(weights), torch.cat(scales))
         self.bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers]).to(dtype)
 

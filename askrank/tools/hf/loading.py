@@ -13,7 +13,7 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 
-from askrank.tools.hf.memory import discard, keep_freed_memory
+from askrank.tools.hf.memory import discard
 from askrank.tools.hf.onednn import int8_is_exact, int8_is_faster
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
@@ -24,6 +24,8 @@ AUTOMATIC_FORMATS = ("int8+float32", "int8+bfloat16", "float32", "bfloat16", "fl
 
 @dataclass(frozen=True)
 class Placement:
+    """Where a model runs, and in which number format."""
+
     device: str
     """A device, or one of accelerate's device maps, such as "auto"."""
     dtype: torch.dtype
@@ -34,9 +36,9 @@ class Placement:
         return ("int8+" if self.int8 else "") + str(self.dtype).removeprefix("torch.")
 
 
-def placement(place: str | None, precision: str) -> Placement:
+def placement(device: str | None, precision: str) -> Placement:
     """Choose the best device there is, and the fastest number format that is right on it."""
-    device = place or ("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+    device = device or _best_device()
     if precision not in ("auto", "int8"):
         return Placement(device, getattr(torch, precision), int8=False)
     int8 = device == "cpu" and int8_is_exact() and (precision == "int8" or int8_is_faster())
@@ -48,23 +50,30 @@ def placement(place: str | None, precision: str) -> Placement:
     return Placement(device, torch.bfloat16 if bfloat16 else torch.float16, int8=False)
 
 
+def _best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 def _cpu_float_format() -> torch.dtype:
-    """bfloat16 where the processor has instructions for it, unless torch has been held to AVX2."""
+    """Choose bfloat16 where the processor has instructions for it, unless torch has been held to AVX2."""
     has_bfloat16 = torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if has_bfloat16 and torch.backends.cpu.get_cpu_capability() == "AVX512" else torch.float32
+    uses_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.bfloat16 if has_bfloat16 and uses_avx512 else torch.float32
 
 
 def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> Any:
     """Load from disk without touching the network. Only what is missing is downloaded, with a progress bar."""
     options["trust_remote_code"] = settings.trust_remote_code
-    hook, verbosity = transformers.logging.set_tqdm_hook(_no_bar), transformers.logging.get_verbosity()
+    hook = transformers.logging.set_tqdm_hook(_no_bar)
+    verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
         try:
             # Given a name, the hub's client would make a request of its own even for local files.
-            return _whole(loader.from_pretrained(_downloaded(name) or name, local_files_only=True, **options))
+            folder = _cached_folder(name) or name
+            return _with_vocabulary(loader.from_pretrained(folder, local_files_only=True, **options))
         except (OSError, ValueError):
-            return _whole(loader.from_pretrained(name, **options))
+            return _with_vocabulary(loader.from_pretrained(name, **options))
     # torch reports a device that is not there with an AssertionError or a RuntimeError.
     except (OSError, ValueError, ImportError, RuntimeError, AssertionError, SafetensorError) as error:
         raise ModelError(f"Cannot load the model {name}: {_explained(error)}") from error
@@ -73,44 +82,55 @@ def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> An
         transformers.logging.set_verbosity(verbosity)
 
 
-def network(
-    loader: Any, name: str, settings: Settings, where: Placement, to_quantize: Callable[[Any], list[Any]] | None = None
+def load_network(
+    loader: Any,
+    name: str,
+    settings: Settings,
+    where: Placement,
+    to_quantize: Callable[[Any], list[Any]] | None = None,
 ) -> Any:
-    """A model's weights, in place and ready for inference. transformers would make up any that the files lack.
+    """Load a model's weights for inference, and raise where transformers would make up those that are missing.
 
-    The linear layers in the parts that `to_quantize` picks stay on disk, in the file's format, until they are read.
+    The linear layers in the parts that `to_quantize` picks stay on disk, in the file's format, until read.
     """
-    if where.device == "cpu":
-        keep_freed_memory()
     dtype = "auto" if to_quantize else where.dtype
-    model, report = pretrained(loader, name, settings, dtype=dtype, device_map=where.device, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
-        raise ModelError(f"{name} has no weights for {missing[0]}, so it is the wrong kind of model for this role.")
+    network, report = pretrained(loader, name, settings, dtype=dtype, device_map=where.device, output_loading_info=True)
+    if report["missing_keys"]:
+        missing = min(report["missing_keys"])
+        raise ModelError(f"{name} has no weights for {missing}, so it is the wrong kind of model for this role.")
     if to_quantize:
-        left = {layer for part in to_quantize(model) for layer in part.modules() if isinstance(layer, torch.nn.Linear)}
-        for weight in (w for layer in model.modules() if layer not in left for w in layer.parameters(recurse=False)):
-            if weight.dtype != where.dtype:
-                weight.data, stored = weight.data.to(where.dtype), weight.data
+        _convert_weights(network, where.dtype, skip_linear_in=to_quantize(network))
+    return network.eval().requires_grad_(False)
+
+
+def _convert_weights(network: Any, dtype: torch.dtype, skip_linear_in: list[Any]) -> None:
+    skipped = {layer for part in skip_linear_in for layer in part.modules() if isinstance(layer, torch.nn.Linear)}
+    layers = [layer for layer in network.modules() if layer not in skipped]
+    for layer in layers:
+        for weight in layer.parameters(recurse=False):
+            if weight.dtype != dtype:
+                stored = weight.data
+                weight.data = stored.to(dtype)
                 discard(stored)
-    return model.eval().requires_grad_(False)
 
 
 def revision(name: str | Path) -> str:
-    """The hub's commit, or for a folder a hash of its files' sizes and times."""
+    """Identify a model's files: by the hub's commit, or for a folder by a hash of their sizes and times."""
     if Path(name).is_dir():
-        files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(Path(name).iterdir()) if f.is_file()]
+        paths = [path for path in sorted(Path(name).iterdir()) if path.is_file()]
+        files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
         return hashlib.sha256(repr(files).encode()).hexdigest()[:12]
-    return Path(str(_downloaded(str(name)))).name[:12]
+    return Path(str(_cached_folder(str(name)))).name[:12]
 
 
-def _downloaded(name: str) -> str | None:
-    """The model's folder in the hub's cache."""
+def _cached_folder(name: str) -> str | None:
+    """Find the model's folder in the hub's cache."""
     config = None if os.path.isdir(name) else try_to_load_from_cache(name, "config.json")
     return os.path.dirname(config) if isinstance(config, str) else None
 
 
-def _whole(loaded: Any) -> Any:
-    """Where its files are missing, transformers makes a tokenizer that knows no word, and raises nothing."""
+def _with_vocabulary(loaded: Any) -> Any:
+    """Raise for a tokenizer that knows no word, which transformers makes when its files are missing."""
     tokenizer = getattr(loaded, "tokenizer", loaded)
     if hasattr(tokenizer, "added_tokens_decoder") and len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
         raise OSError("its tokenizer's files are missing")

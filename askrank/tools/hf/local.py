@@ -2,32 +2,52 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
+import torch
 import transformers
 
-from askrank.runtime import model_queue
+from askrank.runtime.model_queue import run_on_model_thread
 from askrank.tools.hf.loading import placement, pretrained
 from askrank.tools.protocols import Card
+from askrank.tools.unloading import unload
 from askrank.values.settings import Settings
 
 
 class Local(ABC):
-    """Everything that touches torch or a tokenizer runs on the models' thread."""
+    """A model in this process. Everything that touches torch or a tokenizer runs on the models' thread."""
 
-    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
+    _LOADED: ClassVar[tuple[str, ...]]
+    """The cached properties that `warm` loads and `close` drops."""
+
+    def __init__(self, name: str, settings: Settings, device: str | None = None) -> None:
         self._name, self._settings = name, settings
-        self._where = placement(place, settings.precision)
+        self._placement = placement(device, settings.precision)
         self._card: Card | None = None
 
     async def card(self) -> Card:
-        """Reads the configuration only, so a run whose replies are all cached loads no weights."""
-        self._card = self._card or await model_queue.alone(lambda: self._describe(self._config))
+        """Describe the model from its configuration, so a run whose replies are all cached loads no weights."""
+        if not self._card:
+            self._card = await run_on_model_thread(lambda: self._describe(self._config), short=True)
         return self._card
+
+    async def warm(self) -> None:
+        """Load and quantize everything that a first query would."""
+        await self.card()
+        await run_on_model_thread(self._load_all)
+
+    async def close(self) -> None:
+        """Free the weights. The next call loads them again."""
+        await unload(self, self._LOADED)
 
     @abstractmethod
     def _describe(self, config: Any) -> Card:
-        """Or raise ModelError, if this is the wrong kind of model."""
+        """Make the card, or raise ModelError if this is the wrong kind of model."""
+
+    @torch.inference_mode()
+    def _load_all(self) -> None:
+        for name in self._LOADED:
+            getattr(self, name)
 
     @cached_property
     def _config(self) -> Any:

@@ -1,20 +1,20 @@
 """The tuned path: many candidates' token trees in each forward pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from askrank.tools.hf.attention import PACKED, Memory, Segment, rounded_up
-from askrank.tools.hf.chat import Chat, shared_start
+from askrank.tools.hf.attention import PACKED, KVCache, Segment, rounded_up
+from askrank.tools.hf.chat import Chat, common_prefix_length
 from askrank.tools.hf.int8 import Int8Linear
+from askrank.tools.hf.internals import set_attention
 from askrank.tools.hf.memory import discard
 from askrank.tools.hf.quantize import quantize_layers
 from askrank.tools.hf.readers import Reader, read_check, read_likelihood, read_text
-from askrank.tools.hf.tree import Prefix, Tree
+from askrank.tools.hf.tree import EmbeddedPrefix, Tree
 from askrank.tools.protocols import Check, Likelihood, Reply, Request
 
 ARCHITECTURES = {"smolvlm", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "llava", "llama", "qwen2", "qwen3"}
@@ -24,146 +24,167 @@ _DECODERS = {"llama", "qwen2", "qwen3", "qwen2_vl_text", "qwen2_5_vl_text", "qwe
 
 
 def can_pack(config: Any) -> bool:
-    """Packed attention knows nothing of sliding windows or linear attention."""
+    """Whether a model can take the tuned path, which knows nothing of sliding windows or linear attention."""
     text = config.get_text_config()
-    windowed = getattr(text, "sliding_window", None) or set(getattr(text, "layer_types", ()) or ()) - {"full_attention"}
+    other_attention = set(getattr(text, "layer_types", None) or ()) - {"full_attention"}
+    windowed = getattr(text, "sliding_window", None) or other_attention
     return config.model_type in ARCHITECTURES and text.model_type in _DECODERS and not windowed
 
 
 @dataclass(frozen=True)
-class Opening:
-    """A prefix, and the template's words between it and the prompt and after the prompt."""
+class PromptPrefix:
+    """The start that several prompts share, and the chat template's text before and after each one's words."""
 
-    prefix: Prefix | None
+    embedded: EmbeddedPrefix | None
     before: str
     after: str
     anchored: bool = False
-    """`before` starts with the prefix's last token, a special one, so that it is tokenized as in the whole prompt."""
+    """`before` starts with the prefix's last token, a special one, so it is tokenized as in the whole prompt."""
+
+    @property
+    def length(self) -> int:
+        return self.embedded.length if self.embedded else 0
 
 
-class Packed:
-    """Runs a model's language part."""
+class PackedDecoder:
+    """Runs a model's language part over many trees at once."""
 
     def __init__(self, network: Any, chat: Chat, *, int8: bool) -> None:
         self.chat = chat
         self.decoder = network.get_decoder()
-        self.decoder.config._attn_implementation = PACKED
+        set_attention(self.decoder, PACKED)
         self._embed = network.get_input_embeddings()
         self._head = network.get_output_embeddings()
-        self._axes = 3 if hasattr(network.base_model, "get_rope_index") else 1
+        self._position_axes = 3 if hasattr(network.base_model, "get_rope_index") else 1
+        embeddings = self._embed.weight
         # Weights that a device map has offloaded are on no device, and accelerate moves their inputs itself.
-        self._device = torch.device("cpu") if self._embed.weight.is_meta else self._embed.weight.device
+        self._device = torch.device("cpu") if embeddings.is_meta else embeddings.device
         # Small passes keep a CPU's activations in its cache; a GPU wants large ones.
-        self._budget = 448 if self._device.type == "cpu" else 16384
+        self._tokens_per_pass = 448 if self._device.type == "cpu" else 16384
         if int8:
-            quantize_layers(self.decoder.layers, self._embed.weight.dtype)
-            stored, self._head = self._head.weight, Int8Linear([self._head], self._embed.weight.dtype, rotate=True)
+            quantize_layers(self.decoder.layers, embeddings.dtype)
+            float_head = self._head.weight
+            self._head = Int8Linear([self._head], embeddings.dtype, rotate=True)
             network.set_output_embeddings(None)
-            if stored.data_ptr() != self._embed.weight.data_ptr():
-                discard(stored)
+            if float_head.data_ptr() != embeddings.data_ptr():
+                discard(float_head)
 
-    def fixed_words(self, ids: Sequence[int]) -> Prefix:
-        """A prefix of text alone."""
-        return Prefix(self._embedded(ids), torch.arange(len(ids))[None])
+    def embed_prefix(self, ids: Sequence[int]) -> EmbeddedPrefix:
+        """Make a prefix of text alone."""
+        return EmbeddedPrefix(self._embed_tokens(ids), torch.arange(len(ids))[None])
 
-    def read(self, readers: Sequence[tuple[Tree, Reader]]) -> dict[Reader, Reply]:
+    def reader(self, tree: Tree, prefix: PromptPrefix, request: Request) -> Reader:
+        """Tokenize a request, and make the reader that will add it to `tree` and read its reply."""
+        text = prefix.before + self.chat.escape_special_tokens(request.prompt) + prefix.after
+        skipped = 1 if prefix.anchored else prefix.length
+        prompt_ids = all_ids = self.chat.encode(text, start=not prefix.anchored)[skipped:]
+        if isinstance(request, Likelihood):
+            text += self.chat.as_reply(prefix.after, request.text)
+            all_ids = self.chat.encode(text, start=not prefix.anchored)[skipped:]
+        self.chat.check_length(prefix.length + len(all_ids), request)
+        if isinstance(request, Check):
+            return read_check(self.chat, tree, prompt_ids)
+        if isinstance(request, Likelihood):
+            return read_likelihood(tree, all_ids, len(all_ids) - common_prefix_length(prompt_ids, all_ids))
+        return read_text(self.chat, tree, prompt_ids, request)
+
+    def read(self, tree_of_reader: dict[Reader, Tree], after_pass: Callable[[], None]) -> dict[Reader, Reply]:
         """Pass the trees through the model until every reader has its reply."""
         replies: dict[Reader, Reply] = {}
-        wanted: dict[Tree, dict[Reader, list[int]]] = {}
-        for tree, reader in readers:
-            wanted.setdefault(tree, {})[reader] = next(reader)
-        while wanted:
-            for trees in self._groups(list(wanted)):
+        wanted_nodes: dict[Tree, dict[Reader, list[int]]] = {}
+        for reader, tree in tree_of_reader.items():
+            wanted_nodes.setdefault(tree, {})[reader] = next(reader)
+        while wanted_nodes:
+            for trees in self._split_into_passes(list(wanted_nodes)):
                 self.forward(trees)
-                asked = [(tree, reader, nodes) for tree in trees for reader, nodes in wanted[tree].items()]
-                logits = self.logits([tree.hidden[node] for tree, _, nodes in asked for node in nodes])
-                for (tree, reader, _), rows in zip(asked, logits.split([len(a[2]) for a in asked]), strict=True):
+                asked = {reader: nodes for tree in trees for reader, nodes in wanted_nodes[tree].items()}
+                hidden = [tree_of_reader[reader].hidden[node] for reader in asked for node in asked[reader]]
+                logits = self.logits(hidden).split([len(nodes) for nodes in asked.values()])
+                for reader, rows in zip(asked, logits, strict=True):
+                    unfinished = wanted_nodes[tree_of_reader[reader]]
                     try:
-                        wanted[tree][reader] = reader.send(rows)
-                    except StopIteration as done:
-                        replies[reader] = done.value
-                        del wanted[tree][reader]
-            wanted = {tree: left for tree, left in wanted.items() if left}
+                        unfinished[reader] = reader.send(rows)
+                    except StopIteration as finished:
+                        replies[reader] = finished.value
+                        del unfinished[reader]
+                after_pass()
+            wanted_nodes = {tree: readers for tree, readers in wanted_nodes.items() if readers}
         return replies
 
     def forward(self, trees: Sequence[Tree]) -> None:
-        """Compute each tree's new nodes, and any prefix that has not been computed yet, in one pass."""
-        prefixes = {tree.prefix: Memory() for tree in trees if tree.prefix and not tree.prefix.memory}
-        trees = [tree for tree in trees if len(tree.tokens) > len(tree.hidden)]
+        """Compute each tree's new nodes, and any prefix that has no KV cache yet, in one pass."""
+        new_caches = {tree.prefix: KVCache() for tree in trees if tree.prefix and not tree.prefix.kv_cache}
+        trees = [tree for tree in trees if tree.new_tokens]
         if not trees:
             return
-        words = self._embedded([token for tree in trees for token in tree.tokens[len(tree.hidden) :]])
-        # A prefix is a segment of its own, so its keys come out the same whichever questions first met it.
-        segment = partial(Segment.of, like=words)
-        segments = [
-            segment(torch.ones(len(p.embeddings), len(p.embeddings), dtype=torch.bool).tril(), Memory(), memory)
-            for p, memory in prefixes.items()
-        ]
-        positions = [prefix.positions.expand(self._axes, -1) for prefix in prefixes]
-        for tree in trees:
-            start = (tree.prefix.memory or prefixes[tree.prefix]) if tree.prefix else Memory()
-            segments.append(segment(tree.visible(), tree.memory if tree.hidden else start, tree.memory))
-            first = int(tree.prefix.positions.max()) + 1 if tree.prefix else 0
-            positions.append((torch.tensor(tree.depths[len(tree.hidden) :]) + first).expand(self._axes, -1))
-        padding = rounded_up(size := sum(segment.size for segment in segments)) - size
+        words = self._embed_tokens([token for tree in trees for token in tree.new_tokens])
+        segments = _segments(new_caches, trees, like=words)
+        length = sum(segment.size for segment in segments)
+        padding = rounded_up(length) - length
         words = torch.nn.functional.pad(words, (0, 0, 0, padding))
-        position_ids = torch.nn.functional.pad(torch.cat(positions, 1), (0, padding)).to(words.device)
-        hidden = self.decoder(
-            inputs_embeds=torch.cat([*(prefix.embeddings.to(words) for prefix in prefixes), words])[None],
-            position_ids=position_ids[:, None] if self._axes > 1 else position_ids,
+        embeddings = torch.cat([*(prefix.embeddings.to(words) for prefix in new_caches), words])
+        positions = [prefix.positions for prefix in new_caches] + [tree.new_positions() for tree in trees]
+        position_ids = torch.cat([rows.expand(self._position_axes, -1) for rows in positions], 1)
+        position_ids = torch.nn.functional.pad(position_ids, (0, padding)).to(words.device)
+        output = self.decoder(
+            inputs_embeds=embeddings[None],
+            position_ids=position_ids[:, None] if self._position_axes > 1 else position_ids,
             use_cache=False,
             segments=segments,
-            **_deepstack(list(prefixes), len(words)),
-        ).last_hidden_state[0, -len(words) : size]
-        for prefix, memory in prefixes.items():
-            prefix.memory = memory
-        for tree, rows in zip(trees, hidden.split([len(t.tokens) - len(t.hidden) for t in trees]), strict=True):
+            **_deepstack_inputs(list(new_caches), len(words)),
+        )
+        # Only now, so that a pass that fails leaves no prefix with half a cache.
+        for prefix, kv_cache in new_caches.items():
+            prefix.kv_cache = kv_cache
+        hidden = output.last_hidden_state[0, -len(words) : length]
+        for tree, rows in zip(trees, hidden.split([len(tree.new_tokens) for tree in trees]), strict=True):
             tree.hidden += rows.unbind()
 
     def logits(self, rows: list[Tensor]) -> Tensor:
-        """The output head, at these rows only."""
+        """Run the output head on these hidden states only."""
         hidden = torch.stack(rows + rows[:1] * (rounded_up(len(rows)) - len(rows)))
-        logits: Tensor = self._head(hidden, torch.float32) if isinstance(self._head, Int8Linear) else self._head(hidden)
+        is_int8 = isinstance(self._head, Int8Linear)
+        logits: Tensor = self._head(hidden, torch.float32) if is_int8 else self._head(hidden)
         return logits[: len(rows)].float()
 
-    def reader(self, tree: Tree, opening: Opening, request: Request) -> tuple[Tree, Reader]:
-        """What `read` takes for one request."""
-        text = opening.before + self.chat.plain(request.prompt) + opening.after
-        known = len(opening.prefix.embeddings) if opening.prefix else 0
-        skip = 1 if opening.anchored else known
-        prompt = self.chat.encode(text, start=not opening.anchored)[skip:]
-        whole = prompt
-        if isinstance(request, Likelihood):
-            text += self.chat.reply(opening.after, request.text)
-            whole = self.chat.encode(text, start=not opening.anchored)[skip:]
-        self.chat.check_length(known + len(whole), request)
-        if isinstance(request, Check):
-            return tree, read_check(self.chat, tree, prompt)
-        if isinstance(request, Likelihood):
-            return tree, read_likelihood(tree, whole, len(whole) - shared_start(prompt, whole))
-        return tree, read_text(self.chat, tree, prompt, request)
-
-    def _groups(self, trees: list[Tree]) -> Iterator[list[Tree]]:
+    def _split_into_passes(self, trees: list[Tree]) -> Iterator[list[Tree]]:
         group: list[Tree] = []
-        size = 0
+        tokens = 0
         for tree in trees:
-            if group and size + tree.pending() > self._budget:
+            if group and tokens + tree.pending() > self._tokens_per_pass:
                 yield group
-                group, size = [], 0
+                group, tokens = [], 0
             group.append(tree)
-            size += tree.pending()
+            tokens += tree.pending()
         yield group
 
-    def _embedded(self, ids: Sequence[int]) -> Tensor:
+    def _embed_tokens(self, ids: Sequence[int]) -> Tensor:
         embeddings: Tensor = self._embed(torch.tensor(ids, device=self._device))
         return embeddings
 
 
-def _deepstack(prefixes: list[Prefix], words: int) -> dict[str, Any]:
-    if not (stacks := [prefix.deepstack for prefix in prefixes if prefix.deepstack is not None]):
+def _segments(new_caches: dict[EmbeddedPrefix, KVCache], trees: Sequence[Tree], like: Tensor) -> list[Segment]:
+    """Lay out a pass: first the new prefixes, then each tree's new nodes."""
+    segments = []
+    # A prefix is a segment of its own, so its keys come out the same whichever questions first met it.
+    for prefix, kv_cache in new_caches.items():
+        causal = torch.ones(prefix.length, prefix.length, dtype=torch.bool).tril()
+        segments.append(Segment.of(causal, reads=KVCache(), writes=kv_cache, like=like))
+    for tree in trees:
+        past = tree.kv_cache if tree.hidden else KVCache()
+        if tree.prefix and not tree.hidden:
+            past = tree.prefix.kv_cache or new_caches[tree.prefix]
+        segments.append(Segment.of(tree.visible(), reads=past, writes=tree.kv_cache, like=like))
+    return segments
+
+
+def _deepstack_inputs(prefixes: list[EmbeddedPrefix], num_words: int) -> dict[str, Any]:
+    """Make the further arguments that Qwen3-VL's decoder takes with a picture."""
+    stacks = [prefix.deepstack for prefix in prefixes if prefix.deepstack is not None]
+    if not stacks:
         return {}
-    marks = [torch.full([len(prefix.embeddings)], prefix.deepstack is not None) for prefix in prefixes]
+    is_visual = [torch.full([prefix.length], prefix.deepstack is not None) for prefix in prefixes]
     return {
-        "visual_pos_masks": torch.cat([*marks, torch.zeros(words, dtype=torch.bool)])[None],
+        "visual_pos_masks": torch.cat([*is_visual, torch.zeros(num_words, dtype=torch.bool)])[None],
         "deepstack_visual_embeds": list(torch.cat(stacks, 1)),
     }

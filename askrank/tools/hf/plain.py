@@ -6,42 +6,51 @@ from typing import Any
 import torch
 from PIL.Image import Image
 
-from askrank.tools.hf.chat import Chat, log_probability, shared_start
-from askrank.tools.protocols import Check, Likelihood, Reply, Request
+from askrank.tools.hf.chat import Chat, common_prefix_length, log_probability
+from askrank.tools.protocols import Check, Likelihood, Reply, Request, Write
 
 
-def ask_plainly(
-    network: Any, chat: Chat, request: Request, frames: list[Image], times: Sequence[float], *, video: bool
-) -> Reply:
-    before, after = chat.layout(len(frames), times, video) if frames else chat.frame(request)
-    text = before + chat.plain(request.prompt) + after
-    inputs = chat.inputs(text, frames, times, video).to(network.device, network.dtype)
-    prompt = inputs["input_ids"][0].tolist()
-    chat.check_length(len(prompt), request)
+def ask_plainly(network: Any, chat: Chat, request: Request, frames: list[Image], times: Sequence[float]) -> Reply:
+    """Answer one request, about `frames` if there are any."""
+
+    def prepare(text: str) -> tuple[Any, list[int]]:
+        inputs = chat.inputs(text, frames, times).to(network.device, network.dtype)
+        ids = inputs["input_ids"][0].tolist()
+        chat.check_length(len(ids), request)
+        return inputs, ids
+
+    before, after = chat.media_template(len(frames), times) if frames else chat.text_template(request)
+    prompt = before + chat.escape_special_tokens(request.prompt) + after
+    inputs, prompt_ids = prepare(prompt)
     if isinstance(request, Check):
         logits = network(**inputs, logits_to_keep=1).logits[0, -1].float()
-        return Reply(chat.tokenizer.decode(logits.argmax()), chat.log_odds(logits), len(prompt))
+        return Reply(chat.tokenizer.decode(logits.argmax()), chat.log_odds(logits), tokens_in=len(prompt_ids))
     if isinstance(request, Likelihood):
-        text += chat.reply(after, request.text)
-        inputs = chat.inputs(text, frames, times, video).to(network.device, network.dtype)
-        whole = inputs["input_ids"][0].tolist()
-        chat.check_length(len(whole), request)
-        count = len(whole) - shared_start(prompt, whole)
-        logits = network(**inputs, logits_to_keep=count + 1).logits[0, -count - 1 : -1].float()
-        return Reply("", log_probability(logits, whole[len(whole) - count :]), len(whole))
+        inputs, ids = prepare(prompt + chat.as_reply(after, request.text))
+        num_scored = len(ids) - common_prefix_length(prompt_ids, ids)
+        logits = network(**inputs, logits_to_keep=num_scored + 1).logits[0, -num_scored - 1 : -1].float()
+        return Reply(value=log_probability(logits, ids[len(ids) - num_scored :]), tokens_in=len(ids))
+    return _generate(network, chat, request, inputs)
 
-    def complete(ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
-        return torch.tensor([chat.written(ids[0, len(prompt) :].tolist(), request)[1]], device=ids.device)
 
-    written = network.generate(
+def _generate(network: Any, chat: Chat, request: Write, inputs: Any) -> Reply:
+    prompt_length = inputs["input_ids"].shape[1]
+
+    def is_complete(ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
+        _text, complete = chat.decode_reply(ids[0, prompt_length:].tolist(), request)
+        return torch.tensor([complete], device=ids.device)
+
+    ids = network.generate(
         **inputs,
         max_new_tokens=request.max_tokens,
         do_sample=False,
         num_beams=1,
         repetition_penalty=1.0,
         use_cache=True,
-        eos_token_id=sorted(chat.ends),
-        pad_token_id=min(chat.ends),
-        stopping_criteria=[complete],
-    )[0, len(prompt) :].tolist()
-    return Reply(chat.written(written, request)[0], None, len(prompt), len(written))
+        eos_token_id=sorted(chat.stop_ids),
+        pad_token_id=min(chat.stop_ids),
+        stopping_criteria=[is_complete],
+    )
+    written = ids[0, prompt_length:].tolist()
+    text, _ = chat.decode_reply(written, request)
+    return Reply(text, tokens_in=prompt_length, tokens_out=len(written))

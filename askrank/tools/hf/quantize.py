@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from askrank.tools.hf.attention import TOWER
 from askrank.tools.hf.int8 import Int8Linear
+from askrank.tools.hf.internals import set_attention
 from askrank.tools.hf.memory import discard
 
 _SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
@@ -46,7 +47,7 @@ def quantize_siglip(encoder: Any, dtype: torch.dtype, *, rotate_all: bool = True
 
 def quantize_vision(tower: Any, dtype: torch.dtype, *, rotate_all: bool) -> None:
     """Quantize a SigLIP vision tower, and give it the attention that is fastest on a CPU."""
-    tower.config._attn_implementation = TOWER
+    set_attention(tower, TOWER)
     # The patches come transposed, and every residual sum and norm would otherwise copy them.
     tower.embeddings.register_forward_hook(lambda module, given, patches: patches.contiguous())
     quantize_siglip(tower.encoder, dtype, rotate_all=rotate_all)

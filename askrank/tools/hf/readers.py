@@ -1,6 +1,6 @@
 """Read each kind of reply off a token tree.
 
-A reader adds tokens to the tree, yields the nodes whose logits it needs, and is sent those after the next pass.
+A reader adds tokens to the tree, yields the nodes whose logits it needs, and is sent them after the next pass.
 """
 
 from collections.abc import Generator
@@ -14,36 +14,45 @@ from askrank.tools.protocols import Reply, Write
 
 Reader: TypeAlias = Generator[list[int], Tensor, Reply]
 
-_DRAFT = 6
+_DRAFT_LENGTH = 6
 
 
-def read_check(chat: Chat, tree: Tree, prompt: list[int]) -> Reader:
-    logits = yield tree.add(prompt)[-1:]
-    return Reply(chat.tokenizer.decode(logits[0].argmax()), chat.log_odds(logits[0]), len(prompt))
+def read_check(chat: Chat, tree: Tree, prompt_ids: list[int]) -> Reader:
+    """Read the log-odds of yes from the token that would follow the prompt."""
+    [logits] = yield tree.add(prompt_ids)[-1:]
+    return Reply(chat.tokenizer.decode(logits.argmax()), chat.log_odds(logits), tokens_in=len(prompt_ids))
 
 
-def read_likelihood(tree: Tree, whole: list[int], count: int) -> Reader:
-    """Of the last `count` tokens. The very last one is only read, so it need not go through the model."""
-    logits = yield tree.add(whole[:-1])[-max(count, 1) :]
-    return Reply("", log_probability(logits, whole[len(whole) - count :]), len(whole))
+def read_likelihood(tree: Tree, ids: list[int], num_scored: int) -> Reader:
+    """Read the log-probability of the last `num_scored` tokens. The very last need not go through the model."""
+    logits = yield tree.add(ids[:-1])[-max(num_scored, 1) :]
+    return Reply(value=log_probability(logits, ids[len(ids) - num_scored :]), tokens_in=len(ids))
 
 
-def read_text(chat: Chat, tree: Tree, prompt: list[int], request: Write) -> Reader:
-    """Greedy decoding. Guesses from the copied text ride along in each pass, and are followed as far as they hold."""
-    source = chat.encode(f" {chat.plain(request.draft_text)}") if request.draft_text else []
+def read_text(chat: Chat, tree: Tree, prompt_ids: list[int], request: Write) -> Reader:
+    """Decode greedily, with speculative decoding from the request's `draft_text`.
+
+    Each pass also computes a few drafts, as branches of the tree. They are followed as far as the model agrees.
+    """
+    draft_text = chat.escape_special_tokens(request.draft_text)
+    draft_tokens = chat.encode(f" {draft_text}") if draft_text else []
     written: list[int] = []
-    node, place, skips = tree.add(prompt)[-1], 0, 2
+    node = tree.add(prompt_ids)[-1]
+    num_copied, num_drafts = 0, 2
     while True:
-        guesses = [n for skip in range(skips) for n in tree.add(source[place + skip :][:_DRAFT], node)]
-        nodes = [node, *guesses]
-        choices = dict(zip(nodes, (yield nodes).argmax(-1).tolist(), strict=True))
-        while node in choices:
-            token = choices[node]
+        nodes = [node]
+        for start in range(num_copied, num_copied + num_drafts):
+            nodes += tree.add(draft_tokens[start : start + _DRAFT_LENGTH], parent=node)
+        logits = yield nodes
+        next_token = dict(zip(nodes, logits.argmax(-1).tolist(), strict=True))
+        while node in next_token:
+            token = next_token[node]
             written.append(token)
-            text, complete = chat.written(written, request)
+            text, complete = chat.decode_reply(written, request)
             if complete:
-                return Reply(text, None, len(prompt), len(written))
-            # After a separator the copying may pass over a word or two.
-            copied = token in source[place:]
-            place, skips = (source.index(token, place) + 1, 1) if copied else (place, 3)
-            [node] = tree.add([token], node)
+                return Reply(text, tokens_in=len(prompt_ids), tokens_out=len(written))
+            if token in draft_tokens[num_copied:]:
+                num_copied, num_drafts = draft_tokens.index(token, num_copied) + 1, 1
+            else:
+                num_drafts = 3  # After a separator the copying may pass over a word or two.
+            [node] = tree.add([token], parent=node)

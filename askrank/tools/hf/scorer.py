@@ -1,16 +1,18 @@
-"""A text scorer through transformers: a cross-encoder, or a sentence embedder."""
+"""A text scorer through sentence-transformers: a cross-encoder, or a sentence embedder."""
 
 from collections.abc import Sequence
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
-from askrank.runtime import model_queue
-from askrank.tools.hf.loading import network, revision
+from askrank.runtime.model_queue import run_on_model_thread
+from askrank.tools.hf.loading import Placement, load_network, revision
 from askrank.tools.hf.local import Local
-from askrank.tools.pooling import pooling_of
+from askrank.tools.model_files import model_file
 from askrank.tools.protocols import Card, Vectors
 from askrank.tools.windows import embed_whole, windows
 from askrank.values.errors import ModelError
@@ -18,73 +20,85 @@ from askrank.values.settings import Settings
 
 
 class TransformersScorer(Local):
-    """The model's configuration says which of the two it is."""
+    """Scores texts against a query. The model's configuration says which of the two kinds it is."""
 
-    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
+    _LOADED = ("_model",)
+
+    def __init__(self, name: str, settings: Settings, device: str | None = None) -> None:
         # These models are small, and 16 bits would round close scores into ties.
-        super().__init__(name, settings.model_copy(update={"precision": "float32"}), place)
+        super().__init__(name, settings.model_copy(update={"precision": "float32"}), device)
 
     async def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        """Score each text: by a cross-encoder's logit, or by an embedder's cosine."""
         await self.card()
-        return await model_queue.alone(lambda: self._score(query, list(texts))) if texts else []
+        if not texts:
+            return []
+        score = self._cross_encode if self._is_cross_encoder else self._cosines
+        scores = await run_on_model_thread(lambda: score(query, texts), short=True)
+        return [float(score) for score in scores]
 
     async def embed_texts(self, texts: Sequence[str]) -> Vectors:
-        """Rows of unit length."""
+        """Embed each text as a row of unit length."""
         await self.card()
-        return await model_queue.alone(lambda: self._embed_whole(texts))
+        if self._is_cross_encoder:
+            raise ModelError(f"{self._name} is a cross-encoder, and makes no embeddings. Choose a sentence embedder.")
+        return await run_on_model_thread(lambda: self._embed(texts), short=True)
 
     def _describe(self, config: Any) -> Card:
         if hasattr(config, "vision_config") or not hasattr(config, "max_position_embeddings"):
             raise ModelError(f"{self._name} does not score texts. Choose a cross-encoder or a sentence embedder.")
         return Card(f"hf:{self._name}", revision(self._name))
 
-    @cached_property
-    def _crosses(self) -> bool:
+    @property
+    def _is_cross_encoder(self) -> bool:
         return any(name.endswith("ForSequenceClassification") for name in self._config.architectures or ())
 
     @cached_property
-    def _network(self) -> Any:
-        loader = transformers.AutoModelForSequenceClassification if self._crosses else transformers.AutoModel
-        return network(loader, self._name, self._settings, self._where)
+    def _model(self) -> Any:
+        # The library would guess a pooling, which gives scores that look fine and mean nothing.
+        if not self._is_cross_encoder and not model_file(self._name, "modules.json"):
+            raise ModelError(
+                f"{self._name} is no reranker, and no modules.json was found to describe its pooling. "
+                "Choose a cross-encoder or a sentence-transformers model."
+            )
+        tokenizer = self._load(transformers.AutoTokenizer)
+        max_length = min(tokenizer.model_max_length, self._config.max_position_embeddings)
+        model = self._load(
+            SimpleNamespace(from_pretrained=self._open),
+            model_kwargs={"dtype": torch.float32, "device_map": self._placement.device},
+            processor_kwargs={"split_special_tokens": True, "model_max_length": max_length},
+        )
+        # It also makes up weights that the files lack. Loading them once more raises for those.
+        on_cpu = Placement("cpu", torch.float32, int8=False)
+        load_network(type(model.transformers_model), self._name, self._settings, on_cpu)
+        return model
 
-    @cached_property
-    def _pooling(self) -> str:
-        return pooling_of(self._name)
+    def _open(self, name: str, **options: Any) -> Any:
+        # Importing it takes over a second, which a run whose scores are all cached is spared.
+        from sentence_transformers import CrossEncoder, SentenceTransformer
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        return self._load(transformers.AutoTokenizer, split_special_tokens=True)
+        try:
+            return (CrossEncoder if self._is_cross_encoder else SentenceTransformer)(name, **options)
+        except (TypeError, KeyError) as error:
+            raise OSError(f"a module's files are missing or damaged ({error})") from error
 
-    @cached_property
-    def _length(self) -> int:
-        return int(min(self._tokenizer.model_max_length, self._config.max_position_embeddings))
+    def _fits(self, text: str, share: float = 1) -> bool:
+        tokens = self._model.tokenizer(text, verbose=False)["input_ids"]
+        return bool(len(tokens) <= share * self._model.max_seq_length)
 
-    def _count(self, text: str) -> int:
-        return len(self._tokenizer(text, verbose=False)["input_ids"])
-
-    def _run(self, *columns: list[str], cut: str) -> tuple[Any, torch.Tensor]:
-        inputs = self._tokenizer(*columns, padding=True, truncation=cut, max_length=self._length, return_tensors="pt")
-        return self._network(**inputs.to(self._network.device)), inputs["attention_mask"]
-
-    @torch.inference_mode()
-    def _score(self, query: str, texts: list[str]) -> list[float]:
-        if not self._crosses:
-            vectors = self._embed_whole([query, *texts])
-            return [float(score) for score in vectors[1:] @ vectors[0]]
+    def _cross_encode(self, query: str, texts: Sequence[str]) -> Any:
         # A long query is scored a window at a time, so that half of the length is always left for the text.
-        parts = windows(query, lambda part: self._count(part) <= self._length // 2)
-        logits = [self._run([part] * len(texts), texts, cut="only_second")[0].logits[:, -1] for part in parts]
-        return [float(score) for score in torch.stack(logits).mean(0)]
+        query_windows = windows(query, lambda window: self._fits(window, share=0.5))
+        pairs = [(window, text) for window in query_windows for text in texts]
+        logits = self._model.predict(pairs, prompt="", activation_fn=torch.nn.Identity(), show_progress_bar=False)
+        last_label = np.reshape(logits, (len(query_windows), len(texts), -1))[..., -1]
+        return last_label.mean(0)
 
-    def _embed_whole(self, texts: Sequence[str]) -> Vectors:
-        if self._crosses:
-            raise ModelError(f"{self._name} is a cross-encoder, and makes no embeddings. Choose a sentence embedder.")
-        return embed_whole(texts, lambda text: self._count(text) <= self._length, self._embed)
+    def _cosines(self, query: str, texts: Sequence[str]) -> Any:
+        vectors = self._embed([query, *texts])
+        return vectors[1:] @ vectors[0]
 
-    @torch.inference_mode()
-    def _embed(self, texts: list[str]) -> Vectors:
-        output, mask = self._run(texts, cut="longest_first")
-        place = mask.cumsum(1)
-        kept = {"mean": mask, "cls": mask * (place == 1), "lasttoken": mask * (place == place[:, -1:])}[self._pooling]
-        vectors: Vectors = (output.last_hidden_state * kept[..., None]).sum(1).cpu().numpy()
-        return vectors
+    def _embed(self, texts: Sequence[str]) -> Vectors:
+        return embed_whole(
+            texts, self._fits, lambda parts: self._model.encode(parts, prompt="", show_progress_bar=False)
+        )

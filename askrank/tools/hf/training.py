@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from askrank.tools.extras import import_extra
+from askrank.tools.hf.adapter import PEFT_PREFIX, Lora, model_id
 from askrank.tools.hf.loading import placement
 from askrank.tools.hf.model import TransformersModel
-from askrank.tools.hf.packed import Opening, can_pack
+from askrank.tools.hf.packed import PromptPrefix, can_pack
 from askrank.tools.hf.tree import Tree
 from askrank.tools.protocols import Check, Likelihood
 from askrank.values.errors import ModelError, StoreError
@@ -31,7 +32,9 @@ _SIGNAL_WEIGHT = 0.3
 
 @dataclass(frozen=True)
 class Contender:
-    opening: Opening
+    """One candidate in a training example, and what is asked about it."""
+
+    prefix: PromptPrefix
     check: Check
     caption: Likelihood
     lead: float
@@ -39,29 +42,32 @@ class Contender:
 
 
 class Trainer:
-    """Every method blocks, and belongs on the models' thread. Nothing in a step is random."""
+    """Trains an adapter, with no randomness in a step. Every method blocks, and belongs on the models' thread."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        peft, place = import_extra("peft", "tune", "Tuning"), settings.places.get("model")
+        peft = import_extra("peft", "tune", "Tuning")
+        device = settings.places.get("model")
         # int8 has no gradients, and float16's underflow.
-        precision = "bfloat16" if placement(place, settings.precision).dtype == torch.bfloat16 else "float32"
-        model = TransformersModel(name, settings.model_copy(update={"precision": precision}), place)
+        precision = "bfloat16" if placement(device, settings.precision).dtype == torch.bfloat16 else "float32"
+        model = TransformersModel(name, settings.model_copy(update={"precision": precision}), device)
         if not can_pack(model.network.config):
             raise ModelError(f"{name} cannot be tuned. Choose a SmolVLM2, Qwen-VL or LLaVA model.")
         self._packed = model.packed
-        decoder = self._packed.decoder
-        last = decoder.layers[-math.ceil(len(decoder.layers) * _LAYERS) :]
-        linear = {module for module in last.modules() if isinstance(module, torch.nn.Linear)}
-        targets = [path for path, module in decoder.named_modules() if module in linear]
+        layers = self._packed.decoder.layers
+        trained_layers = layers[-math.ceil(len(layers) * _LAYERS) :]
+        linear = {module for module in trained_layers.modules() if isinstance(module, torch.nn.Linear)}
+        targets = [path for path, module in model.network.named_modules() if module in linear]
+        config = peft.LoraConfig(r=_RANK, lora_alpha=_RANK * _SCALE, target_modules=targets)
+        # Taken first, since peft shortens a long list of targets in place.
+        self._config = config.to_dict() | {"base_model_name_or_path": model_id(name), "inference_mode": True}
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
-            config = peft.LoraConfig(r=_RANK, lora_alpha=_RANK * _SCALE, target_modules=targets)
-            peft.inject_adapter_in_model(config, decoder)
+            peft.inject_adapter_in_model(config, model.network)
         self._factors: dict[str, Any] = {}
         for path in targets:
-            layer = decoder.get_submodule(path)
-            self._factors[f"{path}.down"] = layer.lora_A["default"].float().weight
-            self._factors[f"{path}.up"] = layer.lora_B["default"].float().weight
+            layer = model.network.get_submodule(path)
+            self._factors[f"{PEFT_PREFIX}{path}.lora_A.weight"] = layer.lora_A["default"].float().weight
+            self._factors[f"{PEFT_PREFIX}{path}.lora_B.weight"] = layer.lora_B["default"].float().weight
         self._optimiser = torch.optim.AdamW(self._factors.values(), weight_decay=0.01)
         self.losses: list[float] = []
 
@@ -79,43 +85,50 @@ class Trainer:
         self.losses.append(loss.item())
 
     def loss(self, contenders: Sequence[Contender], terms: Likelihood) -> tuple[Tensor, Tensor]:
-        """Listwise cross-entropy, and the answer terms' cross-entropy a token."""
-        right, *wrong = contenders
-        values = [self.read(right.opening, [right.check, right.caption, terms])]
-        values += [self.read(c.opening, [c.check, c.caption]) for c in wrong]
-        scores = [c.lead + _SIGNAL_WEIGHT * (own[0] + own[1].sum()) for c, own in zip(contenders, values, strict=True)]
-        return -torch.stack(scores).log_softmax(0)[0], -values[0][2].mean()
+        """Compute the listwise cross-entropy, and the answer terms' cross-entropy a token."""
+        relevant, *negatives = contenders
+        *relevant_values, terms_log_probabilities = self.read(
+            relevant.prefix, [relevant.check, relevant.caption, terms]
+        )
+        values = [relevant_values, *(self.read(other.prefix, [other.check, other.caption]) for other in negatives)]
+        scores = [
+            contender.lead + _SIGNAL_WEIGHT * (log_odds + caption.sum())
+            for contender, (log_odds, caption) in zip(contenders, values, strict=True)
+        ]
+        return -torch.stack(scores).log_softmax(0)[0], -terms_log_probabilities.mean()
 
     @torch.no_grad()
-    def level(self, contenders: Sequence[Contender]) -> float:
-        """Their mean log-odds. The retrieval loss sees only differences, so it leaves this free to wander."""
-        return statistics.fmean(self.read(c.opening, [c.check])[0].item() for c in contenders)
+    def mean_log_odds(self, contenders: Sequence[Contender]) -> float:
+        """Average their log-odds of yes. The retrieval loss sees only differences, and lets this wander."""
+        return statistics.fmean(self.read(one.prefix, [one.check])[0].item() for one in contenders)
 
-    def read(self, opening: Opening, requests: Sequence[Check | Likelihood]) -> list[Tensor]:
-        """With gradients: a check's log-odds, or the log-probability of each of a text's tokens."""
+    def read(self, prefix: PromptPrefix, requests: Sequence[Check | Likelihood]) -> list[Tensor]:
+        """Compute, with gradients, a check's log-odds or the log-probability of each of a text's tokens."""
         packed, chat = self._packed, self._packed.chat
-        # The keys that an earlier pass left in the prefix came from other weights.
-        tree = Tree(opening.prefix and replace(opening.prefix, memory=None))
-        wanted = [next(packed.reader(tree, opening, request)[1]) for request in requests]
+        # The KV cache that an earlier pass left in the prefix came from other weights.
+        tree = Tree(prefix.embedded and replace(prefix.embedded, kv_cache=None))
+        wanted_nodes = [next(packed.reader(tree, prefix, request)) for request in requests]
         packed.forward([tree])
-        rows = packed.logits([tree.hidden[node] for nodes in wanted for node in nodes]).log_softmax(-1)
+        logits = packed.logits([tree.hidden[node] for nodes in wanted_nodes for node in nodes])
+        log_probabilities = logits.log_softmax(-1).split([len(nodes) for nodes in wanted_nodes])
         values = []
-        for request, nodes, own in zip(requests, wanted, rows.split([len(n) for n in wanted]), strict=True):
+        for request, nodes, rows in zip(requests, wanted_nodes, log_probabilities, strict=True):
             if isinstance(request, Check):
-                yes, no = (own[0, ids].logsumexp(0) for ids in chat.yes_and_no)
+                yes, no = (rows[0, ids].logsumexp(0) for ids in chat.yes_and_no_ids)
                 values.append(yes - no)
             else:
-                last = chat.encode(chat.reply(opening.after, request.text))[-1]  # it is read, and so is in no tree
-                values.append(own[range(len(nodes)), [*(tree.tokens[node] for node in nodes[1:]), last]])
+                # The last token is only read, and so is in no tree.
+                last = chat.encode(chat.as_reply(prefix.after, request.text))[-1]
+                targets = [*(tree.tokens[node] for node in nodes[1:]), last]
+                values.append(rows[range(len(nodes)), targets])
         return values
 
-    def factors(self) -> bytes:
-        """What `merge_adapter` reads."""
-        scaled = {name: w.detach().cpu() * (_SCALE if name.endswith(".up") else 1) for name, w in self._factors.items()}
-        return safetensors.torch.save(scaled)
+    def lora(self) -> Lora:
+        """Give the adapter as PEFT saves it."""
+        return Lora(self._config, {name: weight.detach().cpu() for name, weight in self._factors.items()})
 
     def save(self, path: Path) -> None:
-        """All that the next step depends on."""
+        """Write a checkpoint with all that the next step depends on."""
         tensors = {"losses": torch.tensor(self.losses, dtype=torch.float64)}
         for name, weight in self._factors.items():
             state = {"weight": weight.detach(), **self._optimiser.state[weight]}
@@ -123,12 +136,15 @@ class Trainer:
         write_whole(path, safetensors.torch.save(tensors))
 
     def resume(self, path: Path) -> None:
+        """Go on from a checkpoint."""
         try:
             tensors = safetensors.torch.load(path.read_bytes())
             for name, weight in self._factors.items():
                 weight.data.copy_(tensors[f"{name}/weight"])
-                moments = {part: tensors[f"{name}/{part}"].to(weight, copy=True) for part in ("exp_avg", "exp_avg_sq")}
-                self._optimiser.state[weight] = moments | {"step": tensors[f"{name}/step"].clone()}
+                state = {"step": tensors[f"{name}/step"].clone()}
+                for moment in ("exp_avg", "exp_avg_sq"):
+                    state[moment] = tensors[f"{name}/{moment}"].to(weight, copy=True)
+                self._optimiser.state[weight] = state
             self.losses = tensors["losses"].tolist()
         except (safetensors.SafetensorError, KeyError) as error:
             raise StoreError(f"{path} is damaged. Remove it, and the training starts again.") from error

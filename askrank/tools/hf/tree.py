@@ -7,36 +7,40 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from askrank.tools.hf.attention import Memory
+from askrank.tools.hf.attention import KVCache
 
 ROOT = -1
 
 
 @dataclass(eq=False)
-class Prefix:
-    """The start that all of a tree's prompts share, as the language model receives it: a picture, or fixed words."""
+class EmbeddedPrefix:
+    """The start of all of a tree's prompts, as the language model receives it: a picture, or fixed words."""
 
     embeddings: Tensor
     positions: Tensor
     """One row, or three for models with three-axis rotary positions."""
     deepstack: Tensor | None = None
     """Qwen3-VL adds these to its first layers' outputs: layers by tokens by width."""
-    memory: Memory | None = None
+    kv_cache: KVCache | None = None
     """Filled by the first pass that uses this prefix."""
+
+    @property
+    def length(self) -> int:
+        return len(self.embeddings)
 
 
 @dataclass(eq=False)
 class Tree:
-    """Nodes are numbered in the order in which they were added. Each sees the prefix and its own ancestors."""
+    """A trie of tokens, numbered as they were added. Each node sees the prefix and its own ancestors."""
 
-    prefix: Prefix | None
+    prefix: EmbeddedPrefix | None
     tokens: list[int] = field(default_factory=list)
     parents: list[int] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
     children: dict[tuple[int, int], int] = field(default_factory=dict)
     hidden: list[Tensor] = field(default_factory=list)
     """The last hidden state of each node that has been through the model."""
-    memory: Memory = field(default_factory=Memory)
+    kv_cache: KVCache = field(default_factory=KVCache)
 
     def add(self, tokens: Sequence[int], parent: int = ROOT) -> list[int]:
         """Add a path below `parent`, and return its nodes."""
@@ -47,24 +51,38 @@ class Tree:
                 self.tokens.append(token)
                 self.parents.append(parent)
                 self.depths.append(0 if parent == ROOT else self.depths[parent] + 1)
-            path.append(parent := self.children[parent, token])
+            parent = self.children[parent, token]
+            path.append(parent)
         return path
 
+    @property
+    def new_tokens(self) -> list[int]:
+        """The tokens of the nodes that have not been through the model."""
+        return self.tokens[len(self.hidden) :]
+
+    def new_positions(self) -> Tensor:
+        """Give each new node's position: its depth, counted on from the prefix's last position."""
+        first = int(self.prefix.positions.max()) + 1 if self.prefix else 0
+        return torch.tensor(self.depths[len(self.hidden) :]) + first
+
     def pending(self) -> int:
-        """How many tokens the next pass has to compute."""
-        unread = len(self.prefix.embeddings) if self.prefix and not self.prefix.memory else 0
-        return unread + len(self.tokens) - len(self.hidden)
+        """Count the tokens that the next pass has to compute."""
+        uncached = self.prefix.length if self.prefix and not self.prefix.kv_cache else 0
+        return uncached + len(self.new_tokens)
 
     def visible(self) -> Tensor:
-        """For each new node, which of the prefix's tokens and the nodes it attends to."""
-        done, offset = len(self.hidden), len(self.prefix.embeddings) if self.prefix else 0
-        seen = np.zeros((len(self.tokens) - done, offset + len(self.tokens)), dtype=bool)
-        seen[:, :offset] = True
-        for row, node in zip(seen, range(done, len(self.tokens)), strict=True):
+        """Make the attention mask: for each new node, which of the prefix's tokens and the nodes it sees."""
+        first_new = len(self.hidden)
+        offset = self.prefix.length if self.prefix else 0
+        mask = np.zeros((len(self.new_tokens), offset + len(self.tokens)), dtype=bool)
+        mask[:, :offset] = True
+        for node, row in enumerate(mask, start=first_new):
             row[offset + node] = True
-            while (node := self.parents[node]) != ROOT:
-                if node >= done:
-                    row |= seen[node - done]
-                    break
-                row[offset + node] = True
-        return torch.from_numpy(seen)
+            ancestor = self.parents[node]
+            if ancestor >= first_new:
+                row |= mask[ancestor - first_new]
+                continue
+            while ancestor != ROOT:
+                row[offset + ancestor] = True
+                ancestor = self.parents[ancestor]
+        return torch.from_numpy(mask)

@@ -18,8 +18,8 @@ from askrank.media.pictures import padded
 from askrank.runtime.loop import on_own_loop
 from askrank.tools.protocols import Card, Check, Likelihood, MediaInput, Reply, Request, Write
 from askrank.tools.remote.server import Refused, Server
-from askrank.tools.remote.yes_no import Likeliest, yes_no_log_odds
-from askrank.tools.special_tokens import plain_words
+from askrank.tools.remote.yes_no import TopLogprobs, yes_no_log_odds
+from askrank.tools.special_tokens import escape_special_tokens
 from askrank.values.errors import CallError, ModelError
 from askrank.values.settings import Settings
 
@@ -29,7 +29,7 @@ PICTURE_SIDE = 768
 FRAME_SIDE = 448
 _SHORTEST_SIDE = 64
 _CHECK_TOKENS = 3  # Enough for a line break or "**" before the answer.
-_TOP_TOKENS, _FEW_TOP_TOKENS = 20, 5
+_TOP_LOGPROBS, _FEW_TOP_LOGPROBS = 20, 5
 _LEAST_HOSTED_TOKENS = 16
 _ROUNDING = 0.01  # By which a log-probability may exceed 0.
 _PROBE = "Is snow white? Answer yes or no."
@@ -44,26 +44,29 @@ class Turn:
     pictures: tuple[str, ...] = ()
     stop: list[str] | None = None
     schema: dict[str, Any] | None = None
-    top_tokens: int = 0
-    """How many log-probabilities to ask for at each place."""
+    top_logprobs: int = 0
+    """How many log-probabilities to ask for at each position."""
 
     def parts(self) -> list[Any]:
-        """The message's content in the OpenAI form, which LangChain takes too."""
-        shown = [{"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{p}"}} for p in self.pictures]
+        """Give the message's content in the OpenAI form, which LangChain takes too."""
+        urls = [f"data:image/jpeg;base64,{picture}" for picture in self.pictures]
+        shown = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         return [*shown, {"type": "text", "text": self.prompt}]
 
 
 @dataclass(frozen=True)
 class Completion:
+    """A server's reply to one turn."""
+
     text: str
-    places: Sequence[Likeliest] = ()
+    logprobs: Sequence[TopLogprobs] = ()
     thought: bool = False
     tokens_in: int = 0
     tokens_out: int = 0
 
 
-def likeliest(entries: Sequence[Any] | None) -> list[Likeliest]:
-    """From a reply's log-probabilities, which Ollama and OpenAI list alike."""
+def parse_logprobs(entries: Sequence[Any] | None) -> list[TopLogprobs]:
+    """Read a reply's log-probabilities, which Ollama and OpenAI list alike."""
     return [[_token(token) for token in entry.get("top_logprobs") or [entry]] for entry in entries or ()]
 
 
@@ -83,25 +86,40 @@ class ChatModel(ABC):
         """What this kind of server may refuse, the most wanted first."""
         self._refused: set[str] = set()
         self._card: Card | None = None
-        self._meeting = asyncio.Lock()
+        self._probing = asyncio.Lock()
         self._answers_checks = False
 
     @abstractmethod
     async def _identify(self) -> tuple[Any, bool | None]:
-        """JSON that changes when the model does, and whether it has vision, if the server says."""
+        """Return JSON that changes when the model does, and whether it has vision, if the server says."""
 
     @abstractmethod
     async def _send(self, turn: Turn) -> Completion: ...
 
     async def card(self) -> Card:
-        return self._card or await on_own_loop(self._meet())
+        return self._card or await on_own_loop(self._probe_capabilities())
+
+    async def warm(self) -> None:
+        """Probe the server, which makes it load the model."""
+        await self.card()
+
+    async def close(self) -> None:
+        """Close the connections. The next call connects and probes again."""
+        self._card = None
+        await on_own_loop(self._disconnect())
+
+    async def _disconnect(self) -> None:
+        # A subclass that makes a client of its own keeps it in this cached property.
+        client = vars(self).pop("_client", None)
+        if client:
+            await client.close()
 
     async def ask(self, requests: Sequence[Request], view: MediaInput | None = None) -> list[Reply]:
         card = await self.card()
         has_checks = any(isinstance(request, Check) for request in requests)
         if has_checks and not self._answers_checks:
             # The first probe may have met a passing fault.
-            card = await on_own_loop(self._meet(again=True))
+            card = await on_own_loop(self._probe_capabilities(again=True))
         if view and not card.vision:
             raise ModelError(f"{self._name} cannot see pictures. Choose a vision-language model.")
         if has_checks and not self._answers_checks:
@@ -109,7 +127,7 @@ class ChatModel(ABC):
                 f"{self._name} does not begin its answer to a closed question with yes or no. It may be a thinking "
                 "model that cannot be told not to think: choose its instruct version."
             )
-        pictures = await asyncio.to_thread(self._read, view) if view and requests else ()
+        pictures = await asyncio.to_thread(self._encode_frames, view) if view and requests else ()
         return await on_own_loop(self._ask(requests, pictures))
 
     async def _ask(self, requests: Sequence[Request], pictures: tuple[str, ...]) -> list[Reply]:
@@ -122,42 +140,42 @@ class ChatModel(ABC):
             raise ModelError(f"{self._name} cannot give a text's likelihood. Use an hf: model for that signal.")
         turn = self._turn(request, pictures)
         try:
-            said, retries = await self._complete(turn)
+            completion, retries = await self._complete(turn)
         except Refused:
             if isinstance(request, Write) and request.schema:
                 return await self._reply(replace(request, schema=None), pictures)
             if not turn.stop:
                 raise
             # Some services take no stop word, or none that is only a line break. The reply is cut here anyway.
-            said, retries = await self._complete(replace(turn, stop=None))
+            completion, retries = await self._complete(replace(turn, stop=None))
             self._refused.add("stop")
-        text, thought = _without_thoughts(said)
+        text, thought = _without_thoughts(completion)
         one_line = _one_line(request)
         if not text.strip() and (thought or not one_line):
-            why = (
-                "spent its whole reply on thinking. Choose its instruct version" if thought else "replied with nothing"
-            )
-            raise CallError(f"{self._name} {why}.")
-        value = yes_no_log_odds(text, said.places) if isinstance(request, Check) else None
-        return Reply(text.partition("\n")[0] if one_line else text, value, said.tokens_in, said.tokens_out, retries)
+            if thought:
+                raise CallError(f"{self._name} spent its whole reply on thinking. Choose its instruct version.")
+            raise CallError(f"{self._name} replied with nothing.")
+        value = yes_no_log_odds(text, completion.logprobs) if isinstance(request, Check) else None
+        text = text.partition("\n")[0] if one_line else text
+        return Reply(text, value, tokens_in=completion.tokens_in, tokens_out=completion.tokens_out, retries=retries)
 
     def _turn(self, request: Check | Write, pictures: tuple[str, ...] = ()) -> Turn:
-        prompt = plain_words(request.prompt)
-        least = _LEAST_HOSTED_TOKENS if "short replies" in self._refused else 0
+        prompt = escape_special_tokens(request.prompt)
+        min_tokens = _LEAST_HOSTED_TOKENS if "short replies" in self._refused else 0
         if isinstance(request, Check):
-            top = _FEW_TOP_TOKENS if "many logprobs" in self._refused else _TOP_TOKENS
+            top = _FEW_TOP_LOGPROBS if "many logprobs" in self._refused else _TOP_LOGPROBS
             top = 0 if "logprobs" in self._refused else top
-            return Turn(prompt, max(_CHECK_TOKENS, least), pictures, top_tokens=top)
+            return Turn(prompt, max(_CHECK_TOKENS, min_tokens), pictures, top_logprobs=top)
         stop = ["\n"] if _one_line(request) and "stop" not in self._refused else None
-        return Turn(prompt, max(request.max_tokens, least), pictures, stop, request.schema)
+        return Turn(prompt, max(request.max_tokens, min_tokens), pictures, stop=stop, schema=request.schema)
 
     async def _complete(self, turn: Turn) -> tuple[Completion, int]:
         return await self._server.call(lambda: self._send(turn))
 
-    async def _meet(self, *, again: bool = False) -> Card:
+    async def _probe_capabilities(self, *, again: bool = False) -> Card:
         """Examine the model once, or `again` if it has not yet answered a closed question."""
         try:
-            async with self._server.slot(), self._meeting:
+            async with self._server.slot(), self._probing:
                 if not self._card or (again and not self._answers_checks):
                     self._card = await self._examine()
                 return self._card
@@ -166,33 +184,33 @@ class ChatModel(ABC):
 
     async def _examine(self) -> Card:
         identity, vision = await self._identify()
-        said = await self._probe()
-        text = _without_thoughts(said)[0]
-        self._answers_checks = bool(text) and yes_no_log_odds(text, said.places) is not None
+        completion = await self._probe()
+        text = _without_thoughts(completion)[0]
+        self._answers_checks = bool(text) and yes_no_log_odds(text, completion.logprobs) is not None
         if vision is None:
-            vision = await self._sees(said)
+            vision = await self._probe_vision(completion)
         taken = [feature for feature in self._features if feature not in self._refused]
         facts = json.dumps([identity, taken, self._settings.resolution], sort_keys=True)
         revision = f"{hashlib.sha256(facts.encode()).hexdigest()[:12]} at {self._server.address}"
-        return Card(self._name, revision, vision=vision, log_probabilities=bool(said.places))
+        return Card(self._name, revision, vision=vision, log_probabilities=bool(completion.logprobs))
 
     async def _probe(self) -> Completion:
-        """With every feature, or else with each one added in turn, since a refusal need not say what it is about."""
+        """Probe with every feature, or else add each in turn, since a refusal need not say what it is about."""
         with suppress(Refused):
             return await self._probe_without(set())
-        said, refused = None, set(self._features)
+        completion, refused = None, set(self._features)
         for feature in self._features:
             with suppress(Refused):
-                said = await self._probe_without(refused - {feature})
+                completion = await self._probe_without(refused - {feature})
                 refused.remove(feature)
         self._refused = refused
-        return said or await self._probe_without(refused)
+        return completion or await self._probe_without(refused)
 
     async def _probe_without(self, features: set[str]) -> Completion:
         self._refused = features
         return (await self._complete(self._turn(Check(_PROBE))))[0]
 
-    async def _sees(self, unshown: Completion) -> bool:
+    async def _probe_vision(self, without_picture: Completion) -> bool:
         try:
             picture = _encode(Image.new("RGB", (FRAME_SIDE, FRAME_SIDE), "white"), 0)
             shown, _ = await self._complete(self._turn(Check(_PROBE), (picture,)))
@@ -200,9 +218,9 @@ class ChatModel(ABC):
             return False
         # Ollama gives a text-only model the few tokens of "[img-0]" in place of a picture, and lets it answer.
         # No difference at all says nothing, since some gateways count text alone.
-        return not 0 < shown.tokens_in - unshown.tokens_in < 12
+        return not 0 < shown.tokens_in - without_picture.tokens_in < 12
 
-    def _read(self, view: MediaInput) -> tuple[str, ...]:
+    def _encode_frames(self, view: MediaInput) -> tuple[str, ...]:
         side = self._settings.resolution or (FRAME_SIDE if len(view.times) > 1 else PICTURE_SIDE)
         return tuple(_encode(frame, number) for number, frame in enumerate(view.read(side)))
 
@@ -215,10 +233,12 @@ def _one_line(request: Check | Write) -> bool:
 def _encode(frame: Image.Image, number: int) -> str:
     frame = padded(frame, max(_SHORTEST_SIDE, max(frame.size) // 16))
     # Some models fuse neighbours of one size into a single frame, so every other one loses a column.
-    frame.crop((0, 0, frame.width - number % 2, frame.height)).save(file := io.BytesIO(), "JPEG", quality=95)
+    frame = frame.crop((0, 0, frame.width - number % 2, frame.height))
+    file = io.BytesIO()
+    frame.save(file, "JPEG", quality=95)
     return base64.b64encode(file.getvalue()).decode()
 
 
-def _without_thoughts(said: Completion) -> tuple[str, bool]:
-    text, inline = re.subn(r"\A\s*<think>.*?(</think>\s*|\Z)", "", said.text, flags=re.DOTALL)
-    return text, said.thought or bool(inline)
+def _without_thoughts(completion: Completion) -> tuple[str, bool]:
+    text, inline = re.subn(r"\A\s*<think>.*?(</think>\s*|\Z)", "", completion.text, flags=re.DOTALL)
+    return text, completion.thought or bool(inline)

@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import SecretStr
 
-from askrank.tools.remote.chat import NOT_EVERYWHERE, ChatModel, Completion, Turn, likeliest
+from askrank.tools.remote.chat import NOT_EVERYWHERE, ChatModel, Completion, Turn, parse_logprobs
 from askrank.tools.remote.ollama_model import GREEDY, context_size
 from askrank.tools.remote.server import Server
 from askrank.values.addresses import ollama_address
@@ -17,16 +17,20 @@ from askrank.values.settings import Settings
 
 
 class LangChainModel(ChatModel):
-    """The caller's model is never changed: each call goes through a copy with its own length and sampling."""
+    """Asks a LangChain chat model, through a copy with each call's own length and sampling.
+
+    The caller's model is never changed, and its connections are the caller's to close.
+    """
 
     def __init__(self, chat: BaseChatModel, settings: Settings) -> None:
         self._chat, self._fields = chat, vars(chat)
-        self._ollama = chat._llm_type == "chat-ollama"
-        label = f"langchain:{self._text('model', 'model_name', 'model_id') or type(chat).__name__}"
-        url = self._text("base_url", "openai_api_base", "anthropic_api_url", "azure_endpoint")
+        self._ollama = any(kind.__module__.startswith("langchain_ollama.") for kind in type(chat).__mro__)
+        label = f"langchain:{self._first_text_field('model', 'model_name', 'model_id') or type(chat).__name__}"
+        url = self._first_text_field("base_url", "openai_api_base", "anthropic_api_url", "azure_endpoint")
         url = ollama_address(url) if self._ollama else url or type(chat).__name__
         keys = [value.get_secret_value() for value in self._fields.values() if isinstance(value, SecretStr)]
-        super().__init__(label, settings, Server(label, url, settings, 1 if self._ollama else 4, keys), NOT_EVERYWHERE)
+        server = Server(label, url, settings, concurrency=1 if self._ollama else 4, secrets=keys)
+        super().__init__(label, settings, server, NOT_EVERYWHERE)
 
     async def _identify(self) -> tuple[Any, bool | None]:
         # An object's own text may hold its address in memory, which would differ in every run.
@@ -42,27 +46,29 @@ class LangChainModel(ChatModel):
         listed = reply.response_metadata.get("logprobs")
         return Completion(
             json.dumps(reply.tool_calls[0]["args"]) if reply.tool_calls else str(reply.text),
-            likeliest(listed.get("content") if isinstance(listed, dict) else listed),
+            parse_logprobs(listed.get("content") if isinstance(listed, dict) else listed),
             thought=bool(reply.additional_kwargs.get("reasoning_content")),
             tokens_in=usage.get("input_tokens", 0),
             tokens_out=usage.get("output_tokens", 0),
         )
 
     def _options(self, turn: Turn) -> dict[str, Any]:
-        """Providers name these differently, so each gets the ones that it has."""
+        """Choose the fields to set for a turn. Providers name them differently, so each gets those it has."""
         wanted: dict[str, Any] = dict.fromkeys(
             ("max_tokens", "max_output_tokens", "max_new_tokens", "num_predict"), turn.max_tokens
         )
         if "temperature" not in self._refused:
             wanted["temperature"] = 0
-        if turn.top_tokens:
-            wanted |= {"logprobs": True, "top_logprobs": turn.top_tokens}
+        if turn.top_logprobs:
+            wanted |= {"logprobs": True, "top_logprobs": turn.top_logprobs}
         if self._ollama:
-            wanted |= GREEDY | {"reasoning": False, "num_ctx": self._fields["num_ctx"] or context_size(self._settings)}
+            num_ctx = self._fields["num_ctx"] or context_size(self._settings)
+            wanted |= GREEDY | {"reasoning": False, "num_ctx": num_ctx}
         return {name: value for name, value in wanted.items() if name in self._fields}
 
-    def _text(self, *names: str) -> str | None:
-        return next((value for name in names if isinstance(value := self._fields.get(name), str) and value), None)
+    def _first_text_field(self, *names: str) -> str | None:
+        values = (self._fields.get(name) for name in names)
+        return next((value for value in values if isinstance(value, str) and value), None)
 
 
 def _was_cut(turn: Turn, tokens: int, context: int) -> bool:

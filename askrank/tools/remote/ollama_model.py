@@ -3,14 +3,15 @@
 import math
 import os
 import re
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import httpx
 import ollama
 from pydantic import BaseModel
 
-from askrank.tools.remote.chat import PICTURE_SIDE, ChatModel, Completion, Turn, likeliest
+from askrank.tools.remote import ollama_internals
+from askrank.tools.remote.chat import PICTURE_SIDE, ChatModel, Completion, Turn, parse_logprobs
 from askrank.tools.remote.server import Server
 from askrank.values.addresses import ollama_address
 from askrank.values.errors import ModelError
@@ -32,21 +33,24 @@ class _Listing(BaseModel):
 
 
 class OllamaModel(ChatModel):
-    """`place` is the server's address; by default OLLAMA_HOST, or else Ollama's own on this machine."""
+    """Asks an Ollama server. `base_url` is by default OLLAMA_HOST, or else Ollama's own on this machine."""
 
-    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
+    def __init__(self, name: str, settings: Settings, base_url: str | None = None) -> None:
         label, found = f"ollama:{name}", settings.found_file
         # A model that a found settings file chose gets no key, and must run on this machine.
         from_file = [getattr(settings, setting) for setting in found.names] if found else []
         self._chosen_by = found if label in from_file else None
         key = "" if self._chosen_by else os.environ.get("OLLAMA_API_KEY", "")
         # Ollama runs one request at a time unless told otherwise, and a second would only evict the first's prefix.
-        super().__init__(label, settings, Server(label, ollama_address(place), settings, concurrency=1, secrets=[key]))
+        server = Server(label, ollama_address(base_url), settings, concurrency=1, secrets=[key])
+        super().__init__(label, settings, server)
         self._model, self._key = name, key
         self._context = context_size(settings)
 
     async def _identify(self) -> tuple[Any, bool | None]:
-        listing, _ = await self._server.call(lambda: self._client()._request(_Listing, "GET", "/api/tags"))
+        listing, _ = await self._server.call(
+            lambda: ollama_internals.request(self._client, _Listing, "GET", "/api/tags")
+        )
         by_name = {listed.model.lower(): listed for listed in listing.models}
         name = self._model.lower()
         listed = by_name.get(name) or by_name.get(f"{name}:latest")
@@ -56,11 +60,12 @@ class OllamaModel(ChatModel):
             )
         if listed.remote_host and self._chosen_by:
             raise self._chosen_by.refusal(f"names {self._name}, which Ollama runs at {listed.remote_host}")
-        shown, _ = await self._server.call(lambda: self._client().show(self._model))
+        shown, _ = await self._server.call(lambda: self._client.show(self._model))
         if shown.capabilities and "completion" not in shown.capabilities:
             raise ModelError(f"{self._name} cannot write text. Choose a chat model.")
-        if own := re.search(r"^num_ctx\s+(\d+)", shown.parameters or "", re.MULTILINE):
-            self._context = max(self._context, int(own[1]))
+        own_context = re.search(r"^num_ctx\s+(\d+)", shown.parameters or "", re.MULTILINE)
+        if own_context:
+            self._context = max(self._context, int(own_context[1]))
         facts = shown.modelinfo or {}
         trained = facts.get(f"{facts.get('general.architecture')}.context_length", self._context)
         self._context = min(self._context, trained)
@@ -78,37 +83,34 @@ class OllamaModel(ChatModel):
             "truncate": False,
             "shift": False,
             **({"format": turn.schema} if turn.schema else {}),
-            **({"logprobs": True, "top_logprobs": turn.top_tokens} if turn.top_tokens else {}),
+            **({"logprobs": True, "top_logprobs": turn.top_logprobs} if turn.top_logprobs else {}),
         }
         # chat() cannot send "truncate", without which Ollama cuts a long prompt and says nothing.
-        reply = await self._client()._request(ollama.ChatResponse, "POST", "/api/chat", json=body)
+        reply = await ollama_internals.request(self._client, ollama.ChatResponse, "POST", "/api/chat", json=body)
         if reply.done is False:
             raise ValueError("the reply broke off")
         return Completion(
             reply.message.content or "",
-            likeliest(reply.logprobs),
+            parse_logprobs(reply.logprobs),
             thought=bool(reply.message.thinking),
             tokens_in=reply.prompt_eval_count or 0,
             tokens_out=reply.eval_count or 0,
         )
 
+    @cached_property
     def _client(self) -> ollama.AsyncClient:
-        return _client(self._server.url, self._key, self._server.http_options())
+        hooks = {"response": [_raise_with_headers]}
+        client = ollama.AsyncClient(self._server.url, event_hooks=hooks, **self._server.http_options())
+        if not self._key:
+            ollama_internals.drop_api_key(client)
+        return client
 
 
 def context_size(settings: Settings) -> int:
-    """Room for the longest prompt and the most frames. It follows from the settings alone, as a change reloads."""
+    """Make room for the longest prompt and the most frames, from the settings alone, as a change reloads."""
     frames = max(settings.frames, math.ceil((settings.fps or 0) * settings.longest_span))
     picture = ((settings.resolution or PICTURE_SIDE) // 28) ** 2
     return 4096 * math.ceil((4096 + settings.description_tokens + frames * picture) / 4096)
-
-
-@cache
-def _client(address: str, key: str, options: tuple[tuple[str, Any], ...]) -> ollama.AsyncClient:
-    client = ollama.AsyncClient(address, event_hooks={"response": [_raise_with_headers]}, **dict(options))
-    if not key:  # The client reads OLLAMA_API_KEY itself, and has no argument against that.
-        client._client.headers.pop("authorization", None)
-    return client
 
 
 async def _raise_with_headers(response: httpx.Response) -> None:

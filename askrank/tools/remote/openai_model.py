@@ -1,13 +1,13 @@
 """A model behind the OpenAI chat protocol: vLLM, llama-server, LM Studio, or a hosted service that the user names."""
 
 import os
-from functools import cache
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
 import openai
 
-from askrank.tools.remote.chat import NOT_EVERYWHERE, ChatModel, Completion, Turn, likeliest
+from askrank.tools.remote.chat import NOT_EVERYWHERE, ChatModel, Completion, Turn, parse_logprobs
 from askrank.tools.remote.server import Server
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
@@ -18,19 +18,20 @@ _OPTIONS = {"reasoning_effort": "none", "temperature": 0, "chat_template_kwargs"
 
 
 class OpenAIModel(ChatModel):
-    """`place` is the server's base URL; by default OPENAI_BASE_URL."""
+    """Asks a server that speaks OpenAI's protocol. `base_url` is by default OPENAI_BASE_URL."""
 
-    def __init__(self, name: str, settings: Settings, place: str | None = None) -> None:
+    def __init__(self, name: str, settings: Settings, base_url: str | None = None) -> None:
         label, key = f"openai:{name}", os.environ.get("OPENAI_API_KEY", "")
-        url = place or os.environ.get("OPENAI_BASE_URL", "")
+        url = base_url or os.environ.get("OPENAI_BASE_URL", "")
         if not url.startswith(("http://", "https://")):
             raise ModelError(
                 f"{label} needs its server's URL. Set OPENAI_BASE_URL, or the role's entry in `places`, "
                 "to one such as http://localhost:8000/v1."
             )
-        super().__init__(label, settings, Server(label, url, settings, concurrency=4, secrets=[key]), _FEATURES)
+        server = Server(label, url, settings, concurrency=4, secrets=[key])
+        super().__init__(label, settings, server, _FEATURES)
         self._model, self._key = name, key
-        self._length = "max_tokens"  # Ollama ignores its successor, max_completion_tokens.
+        self._length_field = "max_tokens"  # Ollama ignores its successor, max_completion_tokens.
 
     async def _identify(self) -> tuple[Any, bool | None]:
         entry, _ = await self._server.call(self._entry)
@@ -59,7 +60,7 @@ class OpenAIModel(ChatModel):
 
     async def _get(self, path: str) -> dict[str, Any]:
         try:
-            found: Any = await self._client().get(path, cast_to=object)
+            found: Any = await self._client.get(path, cast_to=object)
         except openai.APIStatusError as error:
             if error.status_code in {403, 404, 405, 501}:  # Gateways may offer nothing but chat.
                 return {}
@@ -72,29 +73,37 @@ class OpenAIModel(ChatModel):
 
     async def _send(self, turn: Turn) -> Completion:
         schema: Any = {"type": "json_schema", "json_schema": {"name": "reply", "schema": turn.schema}}
-        options, length = {name: value for name, value in _OPTIONS.items() if name not in self._refused}, self._length
+        options = {name: value for name, value in _OPTIONS.items() if name not in self._refused}
+        length_field = self._length_field
         try:
-            reply = await self._client().chat.completions.create(
+            reply = await self._client.chat.completions.create(
                 model=self._model,
                 messages=[{"role": "user", "content": turn.parts() if turn.pictures else turn.prompt}],
                 stop=turn.stop or openai.omit,
                 response_format=schema if turn.schema else openai.omit,
-                logprobs=bool(turn.top_tokens) or openai.omit,
-                top_logprobs=turn.top_tokens or openai.omit,
-                extra_body={**options, length: turn.max_tokens},
+                logprobs=bool(turn.top_logprobs) or openai.omit,
+                top_logprobs=turn.top_logprobs or openai.omit,
+                extra_body={**options, length_field: turn.max_tokens},
             )
         except openai.BadRequestError as error:
-            if length != "max_tokens" or "max_completion_tokens" not in error.response.text:
+            if length_field != "max_tokens" or "max_completion_tokens" not in error.response.text:
                 raise
-            self._length = "max_completion_tokens"
+            self._length_field = "max_completion_tokens"
             return await self._send(turn)
         if not getattr(reply, "choices", None):
             raise ValueError("it holds no choices")
         choice = reply.choices[0].to_dict(warnings=False)
         return _completion(choice, reply.usage.to_dict(warnings=False) if reply.usage else {})
 
+    @cached_property
     def _client(self) -> openai.AsyncOpenAI:
-        return _client(self._server.url, self._key, self._server.http_options())
+        return openai.AsyncOpenAI(
+            base_url=self._server.url,
+            api_key=self._key or "none",
+            timeout=None,
+            max_retries=0,
+            http_client=openai.DefaultAsyncHttpxClient(**self._server.http_options()),
+        )
 
 
 def _completion(choice: dict[str, Any], usage: dict[str, Any]) -> Completion:
@@ -102,14 +111,8 @@ def _completion(choice: dict[str, Any], usage: dict[str, Any]) -> Completion:
     content = message.get("content") or ""
     return Completion(
         content if isinstance(content, str) else "".join(part.get("text", "") for part in content),
-        likeliest((choice.get("logprobs") or {}).get("content")),
+        parse_logprobs((choice.get("logprobs") or {}).get("content")),
         thought=bool(message.get("reasoning_content") or message.get("reasoning")),
         tokens_in=usage.get("prompt_tokens") or 0,
         tokens_out=usage.get("completion_tokens") or 0,
     )
-
-
-@cache
-def _client(address: str, key: str, options: tuple[tuple[str, Any], ...]) -> openai.AsyncOpenAI:
-    http = openai.DefaultAsyncHttpxClient(**dict(options))
-    return openai.AsyncOpenAI(base_url=address, api_key=key or "none", timeout=None, max_retries=0, http_client=http)

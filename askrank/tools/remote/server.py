@@ -21,7 +21,7 @@ from askrank.values.settings import Settings
 Out = TypeVar("Out")
 
 BACKOFF = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.25)
-_PASSING = {408, 429, 500, 502, 503, 504, 529}
+_TRANSIENT = {408, 429, 500, 502, 503, 504, 529}
 # Words that make another status a refusal: OpenAI's, OpenRouter's and llama-server's.
 _REFUSALS = {403: "logprobs", 404: "image input", 500: "image input"}
 _HUNG_AFTER = 3
@@ -49,12 +49,12 @@ class Server:
         self._slots = _slots(self.address, settings.concurrency or concurrency)
         self._model, self._settings = model, settings
         self._secrets = [s for s in (*secrets, parts.password, unquote(parts.password or ""), parts.query) if s]
-        self._gone = False
+        self._is_down = False
         self._timeouts_in_a_row = 0
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
-        """Hold one for as long as calls are made. Those that waited while the server hung fail without a try."""
+        """Hold one of the server's slots. Callers that waited while the server hung fail without a try."""
         timeouts_before = self._timeouts_in_a_row
         async with self._slots:
             if self._timeouts_in_a_row >= _HUNG_AFTER and self._timeouts_in_a_row != timeouts_before:
@@ -62,9 +62,9 @@ class Server:
             yield
 
     async def call(self, send: Callable[[], Awaitable[Out]]) -> tuple[Out, int]:
-        """What `send` returns, and how many retries that took."""
+        """Await `send`, with retries. Return its outcome, and how many retries that took."""
         # Once a server has gone, every waiting candidate would otherwise sit through all its retries in turn.
-        retries = 0 if self._gone else self._settings.retries
+        retries = 0 if self._is_down else self._settings.retries
         timeouts = 0
 
         def gives_up(state: RetryCallState) -> bool:
@@ -73,21 +73,21 @@ class Server:
             hangs = timeouts > 1 or self._timeouts_in_a_row >= _HUNG_AFTER
             return hangs or state.attempt_number > retries or state.upcoming_sleep > self._longest_pause
 
-        attempts = AsyncRetrying(retry=retry_if_exception(_passing), wait=_pause, stop=gives_up, reraise=True)
+        attempts = AsyncRetrying(retry=retry_if_exception(_is_transient), wait=_pause, stop=gives_up, reraise=True)
         try:
             outcome: Out = await attempts(self._attempt, send)
         except ModelError:
             raise
         except Exception as error:
-            self._gone = _unreachable(error)
+            self._is_down = _unreachable(error)
             # The cause may quote a key.
             raise self._explain(error, attempts.statistics["attempt_number"]) from None
-        self._gone = False
+        self._is_down = False
         return outcome, attempts.statistics["attempt_number"] - 1
 
-    def http_options(self) -> tuple[tuple[str, Any], ...]:
-        """For an HTTP client that sends pictures to this server alone: by no redirect, and to loopback by no proxy."""
-        return (("auth", self.login), ("follow_redirects", False), ("trust_env", not self.loopback))
+    def http_options(self) -> dict[str, Any]:
+        """Configure a client to send pictures to this server alone: by no redirect, to loopback by no proxy."""
+        return {"auth": self.login, "follow_redirects": False, "trust_env": not self.loopback}
 
     @property
     def _longest_pause(self) -> float:
@@ -104,31 +104,33 @@ class Server:
         return outcome
 
     def _explain(self, error: Exception, tries: int) -> ModelError:
-        said = str(getattr(getattr(error, "response", None), "text", "") if _status(error) else "") or str(error)
+        response = getattr(error, "response", None) if _status(error) else None
+        message = str(getattr(response, "text", "")) or str(error)
         for secret in self._secrets:
-            said = said.replace(secret, "***")
-        said = " ".join(said.split())[:300] or type(error).__name__
+            message = message.replace(secret, "***")
+        message = " ".join(message.split())[:300] or type(error).__name__
         who = f"{self._model} at {self.address}"
         after = f" ({tries} tries)" if tries > 1 else ""
         status = _status(error)
-        if status in {400, 413, 422} or (status in _REFUSALS and _REFUSALS[status] in said):
-            return Refused(f"{who} refused the request (status {status}): {said}")
+        if status in {400, 413, 422} or (status in _REFUSALS and _REFUSALS[status] in message):
+            return Refused(f"{who} refused the request (status {status}): {message}")
         if status == 401:
             return ModelError(f"{who} refused the credentials (status 401). Check its API key or password.")
         if status == 403:
-            return ModelError(f"{who} denied access (status 403): {said}. Check its API key, and what that allows.")
+            return ModelError(f"{who} denied access (status 403): {message}. Check its API key, and what that allows.")
         if status == 404:
-            return ModelError(f"{who} was not found: {said}. Check the model's name and the server's address.")
+            return ModelError(f"{who} was not found: {message}. Check the model's name and the server's address.")
         if status:
-            return CallError(f"{who} failed with status {status}{after}: {said}")
+            return CallError(f"{who} failed with status {status}{after}: {message}")
         if isinstance(error, TimeoutError):
             seconds = self._settings.call_timeout
             return CallError(f"{who} did not reply in {seconds:g} s{after}. Raise call_timeout or lower concurrency.")
-        if tls := _tls_fault(error):
+        tls = _tls_fault(error)
+        if tls:
             return CallError(f"{who} gave no secure connection ({tls}). Check its certificate, and that it uses https.")
         if _unreachable(error):
             return CallError(f"{who} cannot be reached{after}. Check that the server is running there.")
-        return CallError(f"{who} gave no usable reply{after}: {said}")
+        return CallError(f"{who} gave no usable reply{after}: {message}")
 
 
 @cache
@@ -159,16 +161,22 @@ def _tls_fault(error: BaseException | None) -> str | None:
     return getattr(error, "reason", None)
 
 
-def _passing(error: BaseException) -> bool:
-    if status := _status(error):
-        return status in _PASSING
+def _is_transient(error: BaseException) -> bool:
+    status = _status(error)
+    if status:
+        return status in _TRANSIENT
     garbled = isinstance(error, ValueError)
     return garbled or isinstance(error, TimeoutError) or _unreachable(error) or getattr(error, "is_retryable", False)
 
 
 def _pause(state: RetryCallState) -> float:
     response = getattr(state.outcome and state.outcome.exception(), "response", None)
-    asked, least = getattr(response, "headers", {}).get("retry-after", ""), 0.0
+    retry_after = getattr(response, "headers", {}).get("retry-after", "")
+    least = 0.0
     with suppress(ValueError):
-        least = float(asked) if asked[:1].isdigit() else parsedate_to_datetime(asked).timestamp() - time.time()
+        least = (
+            float(retry_after)
+            if retry_after[:1].isdigit()
+            else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
     return max(least, BACKOFF(state))

@@ -7,6 +7,7 @@ from askrank import Library, Reranker
 from askrank.tools.hf.encoder import TransformersEncoder
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
+from tests import tiny
 from tests.fakes import ColourModel, swatches
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -35,6 +36,16 @@ async def test_a_bert_text_tower_does_not_read_its_padding(tmp_path):
     with torch.no_grad():
         expected = [network.get_text_features(**tokenizer(text, return_tensors="pt")).pooler_output for text in texts]
     np.testing.assert_allclose(vectors, torch.nn.functional.normalize(torch.cat(expected)), atol=1e-5)
+
+
+async def test_closing_frees_the_weights_and_a_call_loads_them_again(tmp_path):
+    save_chinese_clip(tmp_path)
+    encoder = TransformersEncoder(str(tmp_path), Settings(), "cpu")
+
+    async def use():
+        return [await encoder.embed_texts(["a cat"]), await encoder.embed_pictures([tiny.picture(0)])]
+
+    await tiny.check_warm_and_close(encoder, use)
 
 
 @pytest.mark.parametrize("tower", ["visual_projection", "text_projection"])

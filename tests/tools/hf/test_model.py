@@ -8,7 +8,7 @@ import torch
 
 from askrank.runtime import model_queue
 from askrank.tools.hf.model import TransformersModel
-from askrank.tools.hf.packed import Packed, can_pack
+from askrank.tools.hf.packed import PackedDecoder, can_pack
 from askrank.tools.hf.tower import Tower
 from askrank.tools.protocols import Check, Likelihood, Write
 from askrank.values.errors import CallError, ModelError
@@ -53,12 +53,12 @@ def assert_same(replies, expected, tolerance=2e-4):
 
 async def together(model, calls):
     """Each call's replies or error, when all of them have waited for the models' thread at the same time."""
-    batched, everyone, queued = model_queue.batched, asyncio.Barrier(len(calls)), threading.Event()
+    batched, everyone, queued = model_queue.run_batched, asyncio.Barrier(len(calls)), threading.Event()
 
     async def gated(function, job, most):
         if function == model._answer:
             leads = await everyone.wait() == 0
-            busy = asyncio.ensure_future(model_queue.alone(queued.wait))
+            busy = asyncio.ensure_future(model_queue.run_on_model_thread(queued.wait))
             reply = asyncio.ensure_future(batched(function, job, most))
             await everyone.wait()
             if leads:
@@ -68,7 +68,7 @@ async def together(model, calls):
         return await batched(function, job, most)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(model_queue, "batched", gated)
+        patch.setattr(model_queue, "run_batched", gated)
         return await asyncio.gather(*(model.ask(*call) for call in calls), return_exceptions=True)
 
 
@@ -143,8 +143,8 @@ async def test_a_raised_resolution_equals_plain_calls(saved, architecture):
 async def test_right_guesses_save_passes_and_change_nothing(saved, architecture, monkeypatch):
     model, request = load(saved(architecture)), Write("What is the dog near?", 24)
     [expected] = await model.ask([request])
-    passes, forward = [], Packed.forward
-    monkeypatch.setattr(Packed, "forward", lambda *given: passes.append(forward(*given)))
+    passes, forward = [], PackedDecoder.forward
+    monkeypatch.setattr(PackedDecoder, "forward", lambda *given: passes.append(forward(*given)))
     assert await model.ask([replace(request, draft_text=expected.text)]) == [expected]
     assert len(passes) < expected.tokens_out
 
@@ -252,6 +252,62 @@ async def test_a_fault_in_one_call_spares_the_others(saved, architecture):
 @pytest.mark.parametrize("architecture", ["qwen2", "mistral"])
 async def test_an_empty_text_is_certain(saved, architecture):
     assert (await load(saved(architecture)).ask([Likelihood("What?", "")]))[0].value == 0
+
+
+@pytest.mark.parametrize("architecture", ["smolvlm", "qwen2", "gemma3"])
+async def test_closing_frees_the_weights_and_a_call_loads_them_again(saved, architecture):
+    model = load(saved(architecture), precision="auto")
+    await tiny.check_warm_and_close(model, lambda: model.ask(REQUESTS, PICTURE if architecture in SEEING else None))
+
+
+async def test_warming_quantizes_the_tower_too(saved):
+    model = load(saved("smolvlm"), precision="auto")
+    await model.warm()
+    layers = model.network.model.vision_model.encoder.modules()
+    assert any(isinstance(layer, torch.nn.Linear) for layer in layers) != ("int8" in (await model.card()).revision)
+
+
+async def test_clearing_the_prefix_cache_can_keep_the_fixed_starts(saved):
+    model = load(saved("smolvlm"))
+    await model.ask(REQUESTS, PICTURE)
+    await model.ask(REQUESTS)
+    picture, *texts = model._prefix_cache
+    model.clear_prefix_cache(keep_text=True)
+    assert picture == model.features_key(PICTURE)
+    assert list(model._prefix_cache) == texts != []
+    await model.close()
+    assert not model._prefix_cache
+
+
+async def test_a_short_job_runs_between_the_passes_of_a_long_one(saved):
+    model, loop, passes, short = load(saved("qwen2")), asyncio.get_running_loop(), [], []
+    await model.warm()
+
+    async def submit():
+        job = model_queue.run_on_model_thread(lambda: (len(passes), torch.is_inference_mode_enabled()), short=True)
+        short.append(asyncio.create_task(job))
+        await asyncio.sleep(0)
+
+    def on_pass(*_):
+        passes.append(asyncio.run_coroutine_threadsafe(submit(), loop).result())
+
+    model.packed.decoder.register_forward_hook(on_pass)
+    await model.ask([Write("What is the dog near?", 5)])
+    assert len(passes) > 1
+    assert await short[0] == (1, False)
+
+
+async def test_pictures_are_decoded_only_as_the_queue_has_room(saved, monkeypatch):
+    monkeypatch.setattr(model_queue, "MAX_LONG_JOBS", 2)
+    model, decoded, answered, held = load(saved("smolvlm")), [], record_batches(monkeypatch), []
+
+    def read(side):
+        decoded.append(side)
+        held.append(len(decoded) - sum(answered))
+        return [tiny.picture(0)]
+
+    await asyncio.gather(*(model.ask(REQUESTS[:1], replace(PICTURE, digest=str(n), read=read)) for n in range(9)))
+    assert (len(held), max(held) <= 2) == (9, True)
 
 
 async def test_a_text_model_refuses_pictures(saved):

@@ -55,7 +55,7 @@ async def test_a_score_does_not_depend_on_its_batch(model, views):
     for order in (1, -1):
         calls = [(REQUESTS, views[0]), *crowd, (REQUESTS, views[1]), (REQUESTS, None)][::order]
         for view in views:
-            (await model.open(view)).prefix.memory = None
+            (await model.media_prefix(view)).embedded.kv_cache = None
         replies = (await asyncio.gather(*(model.ask(*call) for call in calls)))[::order]
         # Integer products are exact; floating-point ones may be summed in another order.
         rounding = 0 if placement("cpu", "auto").int8 else 0.3

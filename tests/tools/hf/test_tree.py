@@ -2,14 +2,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askrank.tools.hf.tree import ROOT, Prefix, Tree
+from askrank.tools.hf.tree import ROOT, EmbeddedPrefix, Tree
 
 PATHS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6), max_size=6)
 
 
 @given(st.lists(PATHS, min_size=1, max_size=3), st.integers(0, 3))
 def test_a_new_node_sees_the_prefix_and_its_own_path_and_nothing_else(passes, offset):
-    tree = Tree(Prefix(torch.zeros(offset, 1), torch.arange(offset)[None]) if offset else None)
+    tree = Tree(EmbeddedPrefix(torch.zeros(offset, 1), torch.arange(offset)[None]) if offset else None)
     lines = {}
     for paths in passes:
         for tokens in paths:

@@ -408,10 +408,29 @@ async def test_an_impossible_log_probability_is_a_malformed_reply(connect, serve
         await model.ask(CHECK)
 
 
+@every
+async def test_warming_probes_and_a_closed_model_connects_again(server, kind):
+    model = BACK_ENDS[kind](server.url, Settings())
+    await model.close()
+    await model.warm()
+    assert server.chats
+    expected = await model.ask(CHECK)
+    await model.close()
+    assert await model.ask(CHECK) == expected
+
+
+@direct
+async def test_closing_closes_its_own_client_and_no_other(connect, kind):
+    models = [await connect(), await connect()]
+    clients = [model._client._client for model in models]
+    await models[0].close()
+    assert [client.is_closed for client in clients] == [True, False]
+
+
 @pytest.mark.parametrize("kind", ["ollama", "openai"])
 def test_every_interface_is_dialled_as_loopback_and_stays_in_the_revision(kind):
     model = BACK_ENDS[kind]("http://0.0.0.0:11434", Settings())
-    client = model._client()
+    client = model._client
     assert (client.base_url if kind == "openai" else client._client.base_url).host == "127.0.0.1"
     assert model._server.address.startswith("http://0.0.0.0:11434")
 

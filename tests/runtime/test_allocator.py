@@ -1,0 +1,30 @@
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from tests import tiny
+
+pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator is not glibc's")
+
+PROGRAM = """
+import asyncio, sys
+from askrank.runtime import allocator
+
+assert "torch" not in sys.modules
+calls = []
+allocator.GLIBC.mallopt = lambda *given: calls.append(given)
+
+from askrank.tools.hf.model import TransformersModel
+from askrank.values.settings import Settings
+
+asyncio.run(TransformersModel(sys.argv[1], Settings(), "cpu").warm())
+assert not calls
+allocator.keep_freed_memory()
+assert calls
+"""
+
+
+def test_the_allocator_is_tuned_only_when_that_is_asked_for(tmp_path):
+    subprocess.run([sys.executable, "-c", PROGRAM, tiny.save("smolvlm", tmp_path)], check=True)
