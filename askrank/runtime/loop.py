@@ -1,4 +1,4 @@
-"""askrank's own event loop: sync verbs run on it, and so does whatever must be shared by all callers' loops."""
+"""askrank's own event loop: sync verbs run on it, and so does whatever all callers' loops share."""
 
 import asyncio
 import concurrent.futures

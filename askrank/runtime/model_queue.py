@@ -52,7 +52,7 @@ async def run_on_model_thread(function: Callable[[], Out], *, short: bool = Fals
 
 
 async def run_batched(function: Callable[[list[Job]], Sequence[Out | Exception]], job: Job, batch_size: int) -> Out:
-    """Run `job` in a batch with others that wait for the same `function`, which returns each one's outcome."""
+    """Run `job` in a batch with others for the same `function`, which returns an outcome for each."""
     outcome: Out = await _submit_long(_Call(function, job, batch_size))
     return outcome
 
@@ -140,7 +140,7 @@ def _run(calls: list[_Call]) -> None:
 
 
 def _safe_to_raise(error: BaseException) -> Exception:
-    """Wrap what would stop the caller's event loop, such as SystemExit, and StopIteration, which it refuses."""
+    """Wrap what would stop the caller's loop, such as SystemExit, or hang it, as StopIteration does."""
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     wrapped = ModelError(f"A back end stopped with {error!r}.")

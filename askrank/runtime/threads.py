@@ -12,7 +12,7 @@ Out = TypeVar("Out")
 
 
 def started_once(start: Callable[[], Out]) -> Callable[[], Out]:
-    """Make only the first call run `start`. A call in a fork raises, since a fork has no copy of the thread."""
+    """Make only the first call run `start`. In a fork, which has no copy of the thread, a call raises."""
     starting = threading.Lock()
     first = cache(lambda: (os.getpid(), start()))
 

@@ -9,7 +9,11 @@ from askrank.tools.protocols import Vectors
 from askrank.values.errors import ModelError
 
 
-def embed_whole(texts: Sequence[str], fits: Callable[[str], bool], embed: Callable[[list[str]], Vectors]) -> Vectors:
+def embed_whole(
+    texts: Sequence[str],
+    fits: Callable[[str], bool],
+    embed: Callable[[list[str]], Vectors],
+) -> Vectors:
     """Embed each text as a unit vector: the mean of its windows, each weighted by its length."""
     windows_by_text = [windows(text, fits) for text in texts]
     rows = iter(l2_normalize(embed([window for parts in windows_by_text for window in parts])))

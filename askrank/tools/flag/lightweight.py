@@ -1,7 +1,7 @@
 """The VISA paper's text reranker, bge-reranker-v2.5-gemma2-lightweight.
 
-FlagEmbedding's copy of this model does not run on transformers 5. With the library's defaults, which use every layer
-and compress nothing, it is a plain Gemma 2 under a linear head, and that is what runs here.
+FlagEmbedding's copy of this model does not run on transformers 5. With the library's defaults, which use
+every layer and compress nothing, it is a plain Gemma 2 under a linear head, and that is what runs here.
 """
 
 from functools import partial

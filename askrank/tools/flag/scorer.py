@@ -81,7 +81,8 @@ class FlagScorer:
         flag = import_extra("FlagEmbedding", "flag", self._label)
         config = json.loads(read_text(self._config))
         architecture = (config.get("architectures") or [""])[0]
-        max_length = min(config.get("max_position_embeddings", 514) - 2, 8192)  # RoBERTa reserves two positions.
+        # RoBERTa reserves two positions.
+        max_length = min(config.get("max_position_embeddings", 514) - 2, 8192)
         with loading(self._label):
             if config.get("model_type") == "cost_wise_gemma":
                 from askrank.tools.flag.lightweight import LightweightReranker
@@ -98,7 +99,8 @@ class FlagScorer:
                     raise ModelError(f"{self._label} sorts texts into classes and gives no score. Choose a reranker.")
                 return partial(self._score_pairs, reranker, max_length)
             if architecture.endswith("ForCausalLM") and not model_json(self._name, "1_Pooling/config.json"):
-                return partial(self._score_pairs, self._open(flag.FlagLLMReranker), max_length - _INSTRUCTION_TOKENS)
+                reranker = self._open(flag.FlagLLMReranker)
+                return partial(self._score_pairs, reranker, max_length - _INSTRUCTION_TOKENS)
             return self._embedder(flag, max_length)
 
     def _score_pairs(self, reranker: Any, max_length: int, query: str, texts: list[str]) -> Sequence[float]:
@@ -139,7 +141,7 @@ class FlagScorer:
         return score
 
     def _pooling(self) -> str:
-        """Read an embedder's pooling from its files. A guess would give scores that look fine and mean nothing."""
+        """Read an embedder's pooling from its files. A wrong guess would give meaningless scores."""
         from sentence_transformers.sentence_transformer.modules import Pooling
 
         config = model_file(self._name, "1_Pooling/config.json")

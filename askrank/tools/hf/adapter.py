@@ -92,7 +92,7 @@ def model_id(name: str) -> str:
 
 
 def merge_adapter(network: Any, model_name: str, folder: Path, dtype: Any) -> None:
-    """Add the adapter to the language layers' weights, so that it costs a query nothing, and needs no peft."""
+    """Add the adapter to the language layers' weights, so it costs a query nothing and needs no peft."""
     import torch
 
     adapter = read_adapter(folder)

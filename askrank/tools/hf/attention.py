@@ -29,7 +29,7 @@ class Segment:
 
     size: int
     mask: Tensor
-    """New tokens by all tokens, both rounded up: 0 where attention is allowed, and minus infinity elsewhere."""
+    """New tokens by all tokens, both rounded up: 0 where attention is allowed, or else minus infinity."""
     reads: KVCache
     writes: KVCache
 
@@ -86,7 +86,14 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
 
 
 def _tower(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, *, scaling: float, **extra: Any
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    *,
+    scaling: float,
+    **extra: Any,
 ) -> tuple[Tensor, None]:
     """Attend as a vision tower does, on a CPU. `bias` has one value for each key."""
     # The fused kernel is the faster in float32, and the slower in bfloat16.

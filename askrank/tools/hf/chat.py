@@ -27,7 +27,8 @@ class Chat:
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self._name, self._resolution = name, resolution
         self._tiled = config.model_type in _TILED
-        self._has_video = config.model_type == "smolvlm" or getattr(config, "video_token_id", None) is not None
+        has_video_token = getattr(config, "video_token_id", None) is not None
+        self._has_video = has_video_token or config.model_type == "smolvlm"
         if getattr(getattr(processor, "video_processor", None), "cap_pixels_per_frame", False) is None:
             # The resolution caps them. Left open, Qwen warns.
             processor.video_processor.cap_pixels_per_frame = False
@@ -112,7 +113,12 @@ class Chat:
             parts = [*[{"type": kind}] * count, {"type": "text", "text": _PLACEHOLDER}]
             message = {"role": "user", "content": _PLACEHOLDER if self.processor is self.tokenizer else parts}
             thinking = {"enable_thinking": False} if "enable_thinking" in str(template) else {}
-            text = self.processor.apply_chat_template([message], add_generation_prompt=True, tokenize=False, **thinking)
+            text = self.processor.apply_chat_template(
+                [message],
+                add_generation_prompt=True,
+                tokenize=False,
+                **thinking,
+            )
             self._templates[kind, count] = text.split(_PLACEHOLDER)
         return self._templates[kind, count]
 
@@ -123,7 +129,7 @@ class Chat:
         return not text.startswith(self.tokenizer.bos_token or _PLACEHOLDER)
 
     def _tiling_options(self) -> dict[str, Any]:
-        """Give SmolVLM one tile, unless the resolution needs more. It would cut every picture into up to 17."""
+        """Give SmolVLM one tile, unless the resolution needs more. By default it cuts up to 17."""
         if not self._tiled:
             return {}
         tile_side = self.processor.image_processor.max_image_size["longest_edge"]

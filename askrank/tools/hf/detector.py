@@ -16,7 +16,7 @@ from askrank.values.ranking import Region
 
 _MIN_CONFIDENCE = 0.7
 _AREA = 320 * 432
-"""An eighth of the pixels that DETR was trained on. It still finds what is large enough for a caption to name."""
+"""An eighth of the pixels that DETR was trained on. It still finds what a caption would name."""
 
 
 class TransformersDetector(Local):
@@ -33,7 +33,8 @@ class TransformersDetector(Local):
 
     @cached_property
     def _network(self) -> Any:
-        return load_network(transformers.AutoModelForObjectDetection, self._name, self._settings, self._placement)
+        loader = transformers.AutoModelForObjectDetection
+        return load_network(loader, self._name, self._settings, self._placement)
 
     @cached_property
     def _processor(self) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,9 +45,8 @@ class TransformersEncoder(Local):
     async def embed_texts(self, texts: Sequence[str]) -> Vectors:
         await self.card()
         lower_case = [text.lower() for text in texts]  # as SigLIP was trained
-        return await run_on_model_thread(
-            lambda: embed_whole(lower_case, self._fits, self._embed_texts), short=len(texts) <= _TEXT_BATCH_SIZE
-        )
+        embed = partial(embed_whole, lower_case, self._fits, self._embed_texts)
+        return await run_on_model_thread(embed, short=len(texts) <= _TEXT_BATCH_SIZE)
 
     def _describe(self, config: Any) -> Card:
         if not hasattr(config, "vision_config") or not hasattr(config, "text_config"):
@@ -94,7 +93,8 @@ class TransformersEncoder(Local):
         pictures = [picture for job in jobs for picture in job]
         rows = []
         for start in range(0, len(pictures), self._batch_size):
-            inputs = self._processor.image_processor(pictures[start : start + self._batch_size], return_tensors="pt")
+            batch = pictures[start : start + self._batch_size]
+            inputs = self._processor.image_processor(batch, return_tensors="pt")
             inputs = inputs.to(self._network.device, self._placement.dtype)
             rows.append(self._vision(**inputs).pooler_output)
         vectors = l2_normalize(torch.cat(rows).float().cpu().numpy())
@@ -116,9 +116,10 @@ class TransformersEncoder(Local):
         mask = torch.tensor(tokens["attention_mask"], device=self._network.device)
         # SigLIP pools at the last position, and was trained to attend to its padding.
         masked = not self._config.model_type.startswith("siglip")
+        batches = zip(ids.split(_TEXT_BATCH_SIZE), mask.split(_TEXT_BATCH_SIZE), strict=True)
         rows = [
-            self._text(input_ids=some_ids, attention_mask=some_mask if masked else None).pooler_output
-            for some_ids, some_mask in zip(ids.split(_TEXT_BATCH_SIZE), mask.split(_TEXT_BATCH_SIZE), strict=True)
+            self._text(input_ids=batch_ids, attention_mask=batch_mask if masked else None).pooler_output
+            for batch_ids, batch_mask in batches
         ]
         vectors: Vectors = torch.cat(rows).float().cpu().numpy()
         return vectors

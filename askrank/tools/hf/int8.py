@@ -15,12 +15,12 @@ _LARGEST = 126
 
 
 class Int8Linear(nn.Module):
-    """Gives the outputs of all `layers`, side by side. `dtype` is that of the inputs; the weights may be wider.
+    """Gives the outputs of all `layers`, side by side. `dtype` is the inputs'; the weights may be wider.
 
     Each token has its own scale, so that its result does not depend on what else is in the batch.
 
-    With `rotate`, inputs and weights are both multiplied by a block Hadamard matrix. That leaves the product as it is,
-    and spreads the few very large channels that would otherwise take up the whole range.
+    With `rotate`, inputs and weights are both multiplied by a block Hadamard matrix. That leaves the product
+    as it is, and spreads the few very large channels that would otherwise take up the whole range.
     """
 
     def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype, *, rotate: bool) -> None:
@@ -50,8 +50,8 @@ class Int8Linear(nn.Module):
 def quantize_weights(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Round each row to bytes, and return them with the row's scale.
 
-    Without VNNI, a processor adds each two neighbouring products in 16 bits. That cannot overflow as long as the sum
-    of their two weights fits a byte too, which costs less than half of the bit that 7-bit weights would.
+    Without VNNI, a processor adds each two neighbouring products in 16 bits. That cannot overflow as long as
+    the sum of their two weights fits a byte too, which costs less than half of the bit that 7-bit weights would.
     """
     pair_sums = rows[:, :-1:2] + rows[:, 1::2]
     return _quantize(rows, torch.maximum(_largest_magnitude(rows), _largest_magnitude(pair_sums)))

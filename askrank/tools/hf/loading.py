@@ -62,7 +62,7 @@ def _cpu_float_format() -> torch.dtype:
 
 
 def pretrained(loader: Any, name: str, settings: Settings, **options: Any) -> Any:
-    """Load from disk without touching the network. Only what is missing is downloaded, with a progress bar."""
+    """Load from disk without touching the network. Only what is missing is downloaded."""
     options["trust_remote_code"] = settings.trust_remote_code
     hook = transformers.logging.set_tqdm_hook(_no_bar)
     verbosity = transformers.logging.get_verbosity()
@@ -89,12 +89,13 @@ def load_network(
     where: Placement,
     to_quantize: Callable[[Any], list[Any]] | None = None,
 ) -> Any:
-    """Load a model's weights for inference, and raise where transformers would make up those that are missing.
+    """Load a model's weights for inference, and raise where transformers would make up missing ones.
 
     The linear layers in the parts that `to_quantize` picks stay on disk, in the file's format, until read.
     """
     dtype = "auto" if to_quantize else where.dtype
-    network, report = pretrained(loader, name, settings, dtype=dtype, device_map=where.device, output_loading_info=True)
+    options = {"dtype": dtype, "device_map": where.device, "output_loading_info": True}
+    network, report = pretrained(loader, name, settings, **options)
     if report["missing_keys"]:
         missing = min(report["missing_keys"])
         raise ModelError(f"{name} has no weights for {missing}, so it is the wrong kind of model for this role.")
@@ -104,7 +105,8 @@ def load_network(
 
 
 def _convert_weights(network: Any, dtype: torch.dtype, skip_linear_in: list[Any]) -> None:
-    skipped = {layer for part in skip_linear_in for layer in part.modules() if isinstance(layer, torch.nn.Linear)}
+    inside = [layer for part in skip_linear_in for layer in part.modules()]
+    skipped = {layer for layer in inside if isinstance(layer, torch.nn.Linear)}
     layers = [layer for layer in network.modules() if layer not in skipped]
     for layer in layers:
         for weight in layer.parameters(recurse=False):
@@ -132,7 +134,8 @@ def _cached_folder(name: str) -> str | None:
 def _with_vocabulary(loaded: Any) -> Any:
     """Raise for a tokenizer that knows no word, which transformers makes when its files are missing."""
     tokenizer = getattr(loaded, "tokenizer", loaded)
-    if hasattr(tokenizer, "added_tokens_decoder") and len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+    added_tokens = getattr(tokenizer, "added_tokens_decoder", None)
+    if added_tokens is not None and len(tokenizer) <= len(added_tokens) + 1:
         raise OSError("its tokenizer's files are missing")
     return loaded
 

@@ -26,7 +26,7 @@ class Local(ABC):
         self._card: Card | None = None
 
     async def card(self) -> Card:
-        """Describe the model from its configuration, so a run whose replies are all cached loads no weights."""
+        """Describe the model from its configuration, so a run of cached replies loads no weights."""
         if not self._card:
             self._card = await run_on_model_thread(lambda: self._describe(self._config), short=True)
         return self._card

@@ -69,7 +69,7 @@ class TransformersModel(Local):
         return [self._without_drift(request, reply) for request, reply in zip(requests, replies, strict=True)]
 
     async def media_prefix(self, view: MediaInput) -> PromptPrefix:
-        """Get the prefix that shows `view`: from memory, from the disk's cache, or through the vision tower."""
+        """Get the prefix that shows `view`: from memory, from the disk, or through the vision tower."""
         await self.card()
         key = self.features_key(view)
         async with model_queue.reserve_slot():
@@ -120,7 +120,7 @@ class TransformersModel(Local):
 
     @cached_property
     def _prefix_cache(self) -> LRUCache[str | tuple[int, ...], PromptPrefix]:
-        """Recent prefixes with their KV caches: a picture's by its features' key, and a text's by its tokens."""
+        """Recent prefixes with their KV caches: a picture's by its features' key, a text's by its ids."""
         capacity = _PREFIX_CACHE_TOKENS["cpu" if self._placement.device == "cpu" else "accelerator"]
         return LRUCache(capacity, getsizeof=lambda prefix: min(prefix.length, capacity))
 

@@ -1,4 +1,7 @@
-"""oneDNN's int8 product, through torch's undocumented operators, and quick checks that it suits this processor."""
+"""oneDNN's int8 product, and quick checks that it suits this processor.
+
+Only this module uses torch's undocumented operators. tests/tools/hf/test_int8.py pins them.
+"""
 
 import time
 from collections.abc import Callable
@@ -9,7 +12,7 @@ import torch
 from torch import Tensor
 
 Kernel: TypeAlias = Callable[[Tensor, torch.dtype], Tensor]
-"""Multiplies rows of int8, which it overwrites, with fixed weights, and gives the product in floating point."""
+"""Multiplies rows of int8, which it overwrites, with fixed weights. The product is in floating point."""
 
 _ZERO_POINT = 128
 _NO_ACTIVATION: tuple[str, list[float], str] = ("none", [], "")
@@ -17,7 +20,7 @@ _TIMING_ROUNDS, _TIMING_SECONDS = 30, 0.5
 
 
 def int8_kernel(weights: Tensor, scales: Tensor) -> Kernel:
-    """Pack int8 weights, with a scale for each output. The sum of each two neighbours in a row must fit a byte too."""
+    """Pack int8 weights, with a scale for each output. Each two neighbours in a row must sum to a byte."""
     pack = _as_matmul if _has_wide_sums() else _as_convolution
     return pack(weights, scales.float().flatten())
 
@@ -34,9 +37,10 @@ def int8_is_exact() -> bool:
 
 @cache
 def int8_is_faster() -> bool:
-    """Whether the kernel beats float32. Where oneDNN has no code for the processor, it is hundreds of times slower.
+    """Whether the kernel beats float32.
 
-    One round that beats float32's best is enough, so that a busy machine gets the same answer as an idle one.
+    Where oneDNN has no code for the processor, it is hundreds of times slower. One round that beats float32's
+    best is enough, so that a busy machine gets the same answer as an idle one.
     """
     weights, inputs = _trial_operands(rows=128, largest_weight=64)
     kernel = int8_kernel(weights, torch.ones(len(weights)))
@@ -53,7 +57,7 @@ def int8_is_faster() -> bool:
 
 @cache
 def _has_wide_sums() -> bool:
-    """Whether oneDNN uses VNNI or its like. Otherwise it adds pairs of products in 16 bits, which these overflow."""
+    """Whether oneDNN uses VNNI or its like. Otherwise its 16-bit sums overflow on these operands."""
     weights, inputs = _trial_operands(rows=4, largest_weight=127)
     return _is_exact(_as_matmul(weights, torch.ones(len(weights))), weights, inputs)
 
@@ -70,9 +74,10 @@ def _as_matmul(weights: Tensor, scales: Tensor) -> Kernel:
 
 
 def _as_convolution(weights: Tensor, scales: Tensor) -> Kernel:
-    """The same product as a 1x1 convolution of a picture that is one pixel high.
+    """Compute the same product as a 1x1 convolution of a picture that is one pixel high.
 
-    Without VNNI, oneDNN's matmul packs the weights again on every call, and is three times slower for a few rows.
+    Without VNNI, oneDNN's matmul packs the weights again on every call, and for a few rows is three times
+    slower.
     """
     width = weights.shape[1]
     geometry = ([1, 1], [0, 0], [1, 1], 1)  # stride, padding, dilation, groups
@@ -95,7 +100,7 @@ def _unsigned(rows: Tensor) -> Tensor:
 
 
 def _trial_operands(rows: int, largest_weight: int) -> tuple[Tensor, Tensor]:
-    """Weights and inputs that are all at one end of their range or the other."""
+    """Make weights and inputs that are all at one end of their range or the other."""
     random = torch.Generator().manual_seed(0)
     weights = torch.where(torch.rand(512, 512, generator=random) < 0.5, largest_weight, -largest_weight)
     inputs = torch.where(torch.rand(rows, 512, generator=random) < 0.5, 127, -128)

@@ -33,13 +33,13 @@ def can_pack(config: Any) -> bool:
 
 @dataclass(frozen=True)
 class PromptPrefix:
-    """The start that several prompts share, and the chat template's text before and after each one's words."""
+    """The start that several prompts share, and the chat template's text around each one's words."""
 
     embedded: EmbeddedPrefix | None
     before: str
     after: str
     anchored: bool = False
-    """`before` starts with the prefix's last token, a special one, so it is tokenized as in the whole prompt."""
+    """`before` starts with the prefix's last token, a special one, to be tokenized as in the prompt."""
 
     @property
     def length(self) -> int:
@@ -163,7 +163,11 @@ class PackedDecoder:
         return embeddings
 
 
-def _segments(new_caches: dict[EmbeddedPrefix, KVCache], trees: Sequence[Tree], like: Tensor) -> list[Segment]:
+def _segments(
+    new_caches: dict[EmbeddedPrefix, KVCache],
+    trees: Sequence[Tree],
+    like: Tensor,
+) -> list[Segment]:
     """Lay out a pass: first the new prefixes, then each tree's new nodes."""
     segments = []
     # A prefix is a segment of its own, so its keys come out the same whichever questions first met it.

@@ -18,8 +18,8 @@ _SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 def quantize_layers(root: nn.Module, dtype: torch.dtype, *, rotate_all: bool = True) -> None:
     """Replace every linear layer below `root`.
 
-    A language model has outlying channels everywhere. A vision tower has its worst after the activation, which is
-    all that is rotated without `rotate_all`.
+    A language model has outlying channels everywhere. A vision tower has its worst after the activation,
+    which is all that is rotated without `rotate_all`.
     """
     for parent in list(root.modules()):
         groups: dict[str, dict[str, nn.Linear]] = {}

@@ -1,6 +1,6 @@
 """Read each kind of reply off a token tree.
 
-A reader adds tokens to the tree, yields the nodes whose logits it needs, and is sent them after the next pass.
+A reader adds tokens to the tree, yields the nodes whose logits it needs, and gets them after a pass.
 """
 
 from collections.abc import Generator
@@ -24,7 +24,7 @@ def read_check(chat: Chat, tree: Tree, prompt_ids: list[int]) -> Reader:
 
 
 def read_likelihood(tree: Tree, ids: list[int], num_scored: int) -> Reader:
-    """Read the log-probability of the last `num_scored` tokens. The very last need not go through the model."""
+    """Read the log-probability of the last `num_scored` tokens. The very last is only read."""
     logits = yield tree.add(ids[:-1])[-max(num_scored, 1) :]
     return Reply(value=log_probability(logits, ids[len(ids) - num_scored :]), tokens_in=len(ids))
 
@@ -32,7 +32,7 @@ def read_likelihood(tree: Tree, ids: list[int], num_scored: int) -> Reader:
 def read_text(chat: Chat, tree: Tree, prompt_ids: list[int], request: Write) -> Reader:
     """Decode greedily, with speculative decoding from the request's `draft_text`.
 
-    Each pass also computes a few drafts, as branches of the tree. They are followed as far as the model agrees.
+    Each pass also computes a few drafts, as branches of the tree. They are followed while the model agrees.
     """
     draft_text = chat.escape_special_tokens(request.draft_text)
     draft_tokens = chat.encode(f" {draft_text}") if draft_text else []

@@ -90,7 +90,12 @@ class TransformersScorer(Local):
         # A long query is scored a window at a time, so that half of the length is always left for the text.
         query_windows = windows(query, lambda window: self._fits(window, share=0.5))
         pairs = [(window, text) for window in query_windows for text in texts]
-        logits = self._model.predict(pairs, prompt="", activation_fn=torch.nn.Identity(), show_progress_bar=False)
+        logits = self._model.predict(
+            pairs,
+            prompt="",
+            activation_fn=torch.nn.Identity(),
+            show_progress_bar=False,
+        )
         last_label = np.reshape(logits, (len(query_windows), len(texts), -1))[..., -1]
         return last_label.mean(0)
 

@@ -1,4 +1,4 @@
-"""Token merging for a vision tower: patches that have become alike go through the later layers as one token."""
+"""Token merging for a vision tower: patches that are alike go through the later layers as one token."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def merge_tokens_in(tower: Any) -> None:
 
 
 class MergingEncoder(nn.Module):
-    """Stands in for a SigLIP encoder. At its end, each patch gets a copy of the token that it was merged into."""
+    """Stands in for a SigLIP encoder. At its end, each patch gets the token that it was merged into."""
 
     def __init__(self, layers: nn.ModuleList, tokens_before_layer: dict[int, int]) -> None:
         super().__init__()
@@ -26,7 +26,8 @@ class MergingEncoder(nn.Module):
         self._tokens_before_layer = tokens_before_layer
 
     def forward(self, inputs_embeds: Tensor, attention_mask: None = None) -> BaseModelOutput:
-        return BaseModelOutput(last_hidden_state=torch.stack([self._encode(patches) for patches in inputs_embeds]))
+        encoded = [self._encode(patches) for patches in inputs_embeds]
+        return BaseModelOutput(last_hidden_state=torch.stack(encoded))
 
     def _encode(self, tokens: Tensor) -> Tensor:
         sizes = torch.ones(len(tokens))

@@ -52,9 +52,9 @@ class Tower:
         ids: list[int] = inputs["input_ids"][0].tolist()
         special = self._chat.tokenizer.added_tokens_decoder
         end = max(index for index, token in enumerate(ids) if token in special) + 1
-        positions = (
-            torch.arange(len(ids)) if decoder_inputs.get("position_ids") is None else decoder_inputs["position_ids"]
-        )
+        positions = decoder_inputs.get("position_ids")
+        if positions is None:
+            positions = torch.arange(len(ids))
         tensors = {
             "embeddings": decoder_inputs["inputs_embeds"][0, :end],
             "positions": positions.reshape(-1, len(ids))[-3:, :end],

@@ -42,7 +42,7 @@ class Contender:
 
 
 class Trainer:
-    """Trains an adapter, with no randomness in a step. Every method blocks, and belongs on the models' thread."""
+    """Trains an adapter, with no randomness in a step. Its methods block, and run on the models' thread."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         peft = import_extra("peft", "tune", "Tuning")
@@ -90,7 +90,8 @@ class Trainer:
         *relevant_values, terms_log_probabilities = self.read(
             relevant.prefix, [relevant.check, relevant.caption, terms]
         )
-        values = [relevant_values, *(self.read(other.prefix, [other.check, other.caption]) for other in negatives)]
+        values = [relevant_values]
+        values += [self.read(other.prefix, [other.check, other.caption]) for other in negatives]
         scores = [
             contender.lead + _SIGNAL_WEIGHT * (log_odds + caption.sum())
             for contender, (log_odds, caption) in zip(contenders, values, strict=True)

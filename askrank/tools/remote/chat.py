@@ -37,7 +37,7 @@ _PROBE = "Is snow white? Answer yes or no."
 
 @dataclass(frozen=True)
 class Turn:
-    """One user message. Its pictures, which are JPEG in base64, go before the prompt so that a server reuses them."""
+    """One user message. Its pictures, JPEG in base64, go before the prompt so that a server reuses them."""
 
     prompt: str
     max_tokens: int
@@ -80,7 +80,13 @@ def _token(listed: Any) -> tuple[str, float]:
 class ChatModel(ABC):
     """A `Model` behind a server."""
 
-    def __init__(self, name: str, settings: Settings, server: Server, features: Sequence[str] = ("logprobs",)) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        server: Server,
+        features: Sequence[str] = ("logprobs",),
+    ) -> None:
         self._name, self._settings, self._server = name, settings, server
         self._features = features
         """What this kind of server may refuse, the most wanted first."""
@@ -146,7 +152,7 @@ class ChatModel(ABC):
                 return await self._reply(replace(request, schema=None), pictures)
             if not turn.stop:
                 raise
-            # Some services take no stop word, or none that is only a line break. The reply is cut here anyway.
+            # Some services take no stop word, or none that is only a line break. It is cut below anyway.
             completion, retries = await self._complete(replace(turn, stop=None))
             self._refused.add("stop")
         text, thought = _without_thoughts(completion)
@@ -157,7 +163,13 @@ class ChatModel(ABC):
             raise CallError(f"{self._name} replied with nothing.")
         value = yes_no_log_odds(text, completion.logprobs) if isinstance(request, Check) else None
         text = text.partition("\n")[0] if one_line else text
-        return Reply(text, value, tokens_in=completion.tokens_in, tokens_out=completion.tokens_out, retries=retries)
+        return Reply(
+            text,
+            value,
+            tokens_in=completion.tokens_in,
+            tokens_out=completion.tokens_out,
+            retries=retries,
+        )
 
     def _turn(self, request: Check | Write, pictures: tuple[str, ...] = ()) -> Turn:
         prompt = escape_special_tokens(request.prompt)
@@ -195,7 +207,7 @@ class ChatModel(ABC):
         return Card(self._name, revision, vision=vision, log_probabilities=bool(completion.logprobs))
 
     async def _probe(self) -> Completion:
-        """Probe with every feature, or else add each in turn, since a refusal need not say what it is about."""
+        """Probe with every feature, or else add each in turn: a refusal need not say what it is about."""
         with suppress(Refused):
             return await self._probe_without(set())
         completion, refused = None, set(self._features)
@@ -216,7 +228,7 @@ class ChatModel(ABC):
             shown, _ = await self._complete(self._turn(Check(_PROBE), (picture,)))
         except Refused:
             return False
-        # Ollama gives a text-only model the few tokens of "[img-0]" in place of a picture, and lets it answer.
+        # Ollama gives a text-only model the few tokens of "[img-0]" for a picture, and lets it answer.
         # No difference at all says nothing, since some gateways count text alone.
         return not 0 < shown.tokens_in - without_picture.tokens_in < 12
 

@@ -25,7 +25,8 @@ class LangChainModel(ChatModel):
     def __init__(self, chat: BaseChatModel, settings: Settings) -> None:
         self._chat, self._fields = chat, vars(chat)
         self._ollama = any(kind.__module__.startswith("langchain_ollama.") for kind in type(chat).__mro__)
-        label = f"langchain:{self._first_text_field('model', 'model_name', 'model_id') or type(chat).__name__}"
+        name = self._first_text_field("model", "model_name", "model_id") or type(chat).__name__
+        label = f"langchain:{name}"
         url = self._first_text_field("base_url", "openai_api_base", "anthropic_api_url", "azure_endpoint")
         url = ollama_address(url) if self._ollama else url or type(chat).__name__
         keys = [value.get_secret_value() for value in self._fields.values() if isinstance(value, SecretStr)]
@@ -72,7 +73,8 @@ class LangChainModel(ChatModel):
 
 
 def _was_cut(turn: Turn, tokens: int, context: int) -> bool:
-    # Ollama 0.24 cuts to the whole context. Later ones cut text to its first 4 or 5 tokens and half of the rest.
+    # Ollama 0.24 cuts to the whole context.
+    # Later ones cut text to its first 4 or 5 tokens and half of the rest.
     return tokens >= context or (not turn.pictures and tokens - context // 2 in (2, 3))
 
 

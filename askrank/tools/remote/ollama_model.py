@@ -41,7 +41,7 @@ class OllamaModel(ChatModel):
         from_file = [getattr(settings, setting) for setting in found.names] if found else []
         self._chosen_by = found if label in from_file else None
         key = "" if self._chosen_by else os.environ.get("OLLAMA_API_KEY", "")
-        # Ollama runs one request at a time unless told otherwise, and a second would only evict the first's prefix.
+        # Ollama runs one request at a time by default, and a second would only evict the first's prefix.
         server = Server(label, ollama_address(base_url), settings, concurrency=1, secrets=[key])
         super().__init__(label, settings, server)
         self._model, self._key = name, key
@@ -86,7 +86,13 @@ class OllamaModel(ChatModel):
             **({"logprobs": True, "top_logprobs": turn.top_logprobs} if turn.top_logprobs else {}),
         }
         # chat() cannot send "truncate", without which Ollama cuts a long prompt and says nothing.
-        reply = await ollama_internals.request(self._client, ollama.ChatResponse, "POST", "/api/chat", json=body)
+        reply = await ollama_internals.request(
+            self._client,
+            ollama.ChatResponse,
+            "POST",
+            "/api/chat",
+            json=body,
+        )
         if reply.done is False:
             raise ValueError("the reply broke off")
         return Completion(

@@ -1,4 +1,4 @@
-"""A model behind the OpenAI chat protocol: vLLM, llama-server, LM Studio, or a hosted service that the user names."""
+"""A model behind the OpenAI chat protocol: vLLM, llama-server, LM Studio, or a hosted service."""
 
 import os
 from functools import cached_property
@@ -13,7 +13,8 @@ from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
 
 _FEATURES = ("reasoning_effort", *NOT_EVERYWHERE, "chat_template_kwargs")
-# Servers differ in which switch turns thinking off. OpenAI takes a temperature and logprobs only once it is off.
+# Servers differ in which switch turns thinking off.
+# OpenAI takes a temperature and logprobs only once it is off.
 _OPTIONS = {"reasoning_effort": "none", "temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
 
 
@@ -36,7 +37,8 @@ class OpenAIModel(ChatModel):
     async def _identify(self) -> tuple[Any, bool | None]:
         entry, _ = await self._server.call(self._entry)
         if entry.get("owned_by") != "llamacpp":
-            # vLLM's "root" is where the weights are. "created" is left out, since some servers put the time there.
+            # vLLM's "root" is where the weights are.
+            # "created" is left out, since some servers put the time there.
             return [entry.get("id"), entry.get("root")], None
         # As a router of several models, it describes one only if that is named.
         page = f"{self._server.url.removesuffix('/v1')}/props?{urlencode({'model': entry['id']})}"

@@ -1,4 +1,4 @@
-"""Calls to a model server: its address, its limits, timeouts and retries. All of it runs on askrank's own loop."""
+"""Calls to a model server: its address, limits, timeouts and retries. They run on askrank's own loop."""
 
 import asyncio
 import ssl
@@ -25,7 +25,7 @@ _TRANSIENT = {408, 429, 500, 502, 503, 504, 529}
 # Words that make another status a refusal: OpenAI's, OpenRouter's and llama-server's.
 _REFUSALS = {403: "logprobs", 404: "image input", 500: "image input"}
 _HUNG_AFTER = 3
-"""Timeouts in a row. One call makes two at most, so one picture that hangs the model costs no other its turn."""
+"""Timeouts in a row. One call makes two at most, so a picture that hangs the model costs no other its turn."""
 
 
 class Refused(CallError):
@@ -35,20 +35,29 @@ class Refused(CallError):
 class Server:
     """One model's way to its server. Models with the same address and limits share those limits."""
 
-    def __init__(self, model: str, url: str, settings: Settings, concurrency: int, secrets: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        model: str,
+        url: str,
+        settings: Settings,
+        concurrency: int,
+        secrets: Iterable[str] = (),
+    ) -> None:
         try:
             parts = split_address(url)
             _ = parts.port
         except ValueError:
             raise InputError(f"The server address for {model} is not a URL. Write it as http://HOST:PORT.") from None
-        self.address = urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", "")).strip("/")
+        host = parts.netloc.rpartition("@")[2]
+        self.address = urlunsplit((parts.scheme, host, parts.path, "", "")).strip("/")
         """As it was given, less any secret. It is part of a model's revision."""
         self.url = connectable(self.address)
         self.login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         self.loopback = is_this_machine(self.address)
         self._slots = _slots(self.address, settings.concurrency or concurrency)
         self._model, self._settings = model, settings
-        self._secrets = [s for s in (*secrets, parts.password, unquote(parts.password or ""), parts.query) if s]
+        in_address = (parts.password, unquote(parts.password or ""), parts.query)
+        self._secrets = [secret for secret in (*secrets, *in_address) if secret]
         self._is_down = False
         self._timeouts_in_a_row = 0
 
@@ -73,7 +82,12 @@ class Server:
             hangs = timeouts > 1 or self._timeouts_in_a_row >= _HUNG_AFTER
             return hangs or state.attempt_number > retries or state.upcoming_sleep > self._longest_pause
 
-        attempts = AsyncRetrying(retry=retry_if_exception(_is_transient), wait=_pause, stop=gives_up, reraise=True)
+        attempts = AsyncRetrying(
+            retry=retry_if_exception(_is_transient),
+            wait=_pause,
+            stop=gives_up,
+            reraise=True,
+        )
         try:
             outcome: Out = await attempts(self._attempt, send)
         except ModelError:
@@ -86,7 +100,7 @@ class Server:
         return outcome, attempts.statistics["attempt_number"] - 1
 
     def http_options(self) -> dict[str, Any]:
-        """Configure a client to send pictures to this server alone: by no redirect, to loopback by no proxy."""
+        """Configure a client to send pictures to this server alone: no redirect, and no proxy to loopback."""
         return {"auth": self.login, "follow_redirects": False, "trust_env": not self.loopback}
 
     @property
@@ -94,8 +108,9 @@ class Server:
         return max(self._settings.call_timeout, 60)
 
     async def _attempt(self, send: Callable[[], Awaitable[Out]]) -> Out:
+        throttle = _throttle(self.address, self._settings.rate)
         try:
-            async with _throttle(self.address, self._settings.rate), asyncio.timeout(self._settings.call_timeout):
+            async with throttle, asyncio.timeout(self._settings.call_timeout):
                 outcome = await send()
         except Exception as error:
             self._timeouts_in_a_row = self._timeouts_in_a_row + 1 if isinstance(error, TimeoutError) else 0
@@ -145,7 +160,8 @@ def _throttle(address: str, rate: float | None) -> AbstractAsyncContextManager[A
 
 
 def _status(error: BaseException | None) -> int:
-    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    response = getattr(error, "response", None)
+    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
     return status if isinstance(status, int) and status >= 300 else 0
 
 
@@ -166,7 +182,8 @@ def _is_transient(error: BaseException) -> bool:
     if status:
         return status in _TRANSIENT
     garbled = isinstance(error, ValueError)
-    return garbled or isinstance(error, TimeoutError) or _unreachable(error) or getattr(error, "is_retryable", False)
+    timed_out = isinstance(error, TimeoutError)
+    return garbled or timed_out or _unreachable(error) or getattr(error, "is_retryable", False)
 
 
 def _pause(state: RetryCallState) -> float:
