@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from askrank.graph.reranker import Reranker
     from askrank.library.library import Library
+    from askrank.recipes import Settings
     from askrank.values.candidate import Candidate
     from askrank.values.errors import AskRankError
     from askrank.values.ranking import Evidence, Ranking, Result
-    from askrank.values.settings import Settings
 
 __all__ = ["AskRankError", "Candidate", "Evidence", "Library", "Ranking", "Reranker", "Result", "Settings"]
 
@@ -21,7 +21,7 @@ _MODULES = {
     "Ranking": "values.ranking",
     "Reranker": "graph.reranker",
     "Result": "values.ranking",
-    "Settings": "values.settings",
+    "Settings": "recipes",
 }
 
 

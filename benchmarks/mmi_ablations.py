@@ -15,7 +15,7 @@ from askrank.evaluation.cases import Selection, prepare
 from askrank.evaluation.fitting import Sample, cross_validate
 from askrank.evaluation.metrics import paired
 from askrank.evaluation.trial import rank_all
-from askrank.graph.recipes import MMI, VERIFY
+from askrank.recipes import MMI, VERIFY
 from askrank.training.examples import without
 
 SHORTLIST = {"max_looks": 5, "margin": 4.0}

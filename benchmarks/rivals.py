@@ -135,7 +135,7 @@ def search(args, *, cached, every=False):
     reranker = library.reranker
     library.search(WARM_UP, max_looks=1)
     model = reranker.models["model"]
-    weights = reranker.context.weights.find(FitKey("verify", f"hf:{MODEL}", f"hf:{ENCODER}"), reranker.settings)
+    weights = reranker.context.fusion_store.find(FitKey("verify", f"hf:{MODEL}", f"hf:{ENCODER}"), reranker.settings)
 
     def before(query):
         """No reply is cached and no picture's keys and values are in memory, whether or not its features are kept."""

@@ -106,11 +106,17 @@ def test_the_commands_for_servers(desk):
         assert "chelsea.png" in run_command(re.sub(r"(--model \w+):\S+", r"\1:smolvlm2", line))
 
 
-def test_a_back_end_and_a_signal_can_be_added_from_outside_the_package(desk, manual, monkeypatch):
-    for module in ("brightness", "png_first"):
-        monkeypatch.delitem(sys.modules, module, raising=False)
-    ranking = run_python(manual / "docs/architecture.md")["ranking"]
+def test_a_back_end_and_a_signal_can_be_added_from_outside_the_package(desk, monkeypatch):
+    monkeypatch.delitem(sys.modules, "brightness", raising=False)
+    ranking = run_python(ROOT / "docs/architecture.md")["ranking"]
     assert (ranking.models["model"], ranking.weights["png"]) == ("brightness:90@1", 5)
+
+
+def test_the_released_back_end(desk, released, monkeypatch):
+    """The rest of that page, on adding a signal, has a step in the changelog."""
+    monkeypatch.delitem(sys.modules, "brightness", raising=False)
+    Path("page.md").write_text((released / "docs/architecture.md").read_text().partition("## Add a signal")[0])
+    assert run_python(Path("page.md"))["photos"]
 
 
 @pytest.mark.parametrize("page", ["docs/settings.md", "docs/models.md"])

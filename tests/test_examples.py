@@ -18,7 +18,7 @@ PRINTS = {
     "faiss_store": r"\Acoffee\.png .*'match': True",
     "chroma_store": r"\Acoffee\.png .*'match': True",
     "prompt_swap": r"chelsea\.png .*Does this picture show a cat.*chelsea\.png Is a cat the main subject",
-    "streaming": r"\Ashortlist.*answer.*fuse.*best: \S*chelsea\.png",
+    "streaming": r"\Aparse_query.*shortlist.*answer.*fuse.*best: \S*chelsea\.png",
 }
 
 

@@ -2,18 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from langchain_core.callbacks import Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 from pydantic import ConfigDict, Field, PositiveInt
 
-from askrank.agents.documents import MediaKey, candidate_of, ranked, unreadable
+from askrank.agents.documents import ranked, unreadable
+from askrank.graph.documents import candidate_at, candidate_in, is_inline
+from askrank.graph.inputs import CandidateLike, as_candidate
 from askrank.graph.reranker import Reranker
 from askrank.runtime.loop import run_sync
-from askrank.values.candidate import Candidate
+from askrank.values.candidate import Candidate, CandidateRef
 from askrank.values.errors import InputError
+
+MediaKey: TypeAlias = str | Callable[[Document], Any]
+"""A metadata key, or a function that gives a document's media in any form, and None for a text document."""
 
 _log = logging.getLogger("askrank")
 
@@ -34,19 +41,20 @@ class AskRankCompressor(BaseDocumentCompressor):
     """Those of `Reranker.arerank`, such as `only_matches` or `prompts`."""
 
     async def acompress_documents(
-        self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
+        self, documents: Sequence[CandidateLike], query: str, callbacks: Callbacks | None = None
     ) -> list[Document]:
-        if not (documents := list(documents)):
+        """Reorder the documents. Any other form of a candidate comes back as a document too."""
+        documents, candidates = await asyncio.to_thread(self._read, documents)
+        if not documents:
             return []
-        candidates = await asyncio.to_thread(self._candidates, documents)
         config = {"callbacks": callbacks} if callbacks else None
         options: dict[str, Any] = {"first_stage": "order", "limit": self.top_n, "config": config}
         ranking = await self.reranker.arerank(query, candidates.values(), **options | self.options)
         for lost in (*ranking.skipped, *ranking.failed):
             _log.warning("Document %r was not looked at: %r", lost.id, lost.reason)
 
-        places = list(candidates)
-        media = [ranked(documents[places[result.position]], result) for result in ranking]
+        indices = list(candidates)
+        media = [ranked(documents[indices[result.position]], result) for result in ranking]
         if not self.options.get("only_matches", self.reranker.settings.only_matches):
             reasons: dict[str | None, str] = {skipped.id: skipped.reason for skipped in ranking.skipped}
             media += [unreadable(documents[at], reasons[c.id]) for at, c in candidates.items() if c.id in reasons]
@@ -55,18 +63,43 @@ class AskRankCompressor(BaseDocumentCompressor):
         return [document for document in merged if document is not None][: self.top_n]
 
     def compress_documents(
-        self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
+        self, documents: Sequence[CandidateLike], query: str, callbacks: Callbacks | None = None
     ) -> list[Document]:
+        """Reorder the documents: `acompress_documents`, from ordinary code."""
         return run_sync(self.acompress_documents(documents, query, callbacks))
 
-    def _candidates(self, documents: list[Document]) -> dict[int, Candidate]:
-        """By place in the list."""
-        fetch = self.reranker.settings.fetch_urls
-        found = {place: candidate_of(document, place, self.media, fetch) for place, document in enumerate(documents)}
-        if not any(found.values()):
+    def _read(self, given: Sequence[CandidateLike]) -> tuple[list[Document], dict[int, Candidate]]:
+        """The documents, and by index those of them that are media. It blocks."""
+        documents, candidates = [], {}
+        for index, one in enumerate(given):
+            found = self._media_in(one)
+            name = _name_of(found) if found else ""
+            documents.append(one if isinstance(one, Document) else Document(name))
+            if found and found.media is not None:
+                candidates[index] = replace(found, id=f"#{index} {name}".strip(), score=None, distance=None)
+        if documents and not candidates:
             where = "what media= returns" if callable(self.media) else f"metadata[{self.media or 'source'!r}]"
             raise InputError(
                 f"No document has a picture or a video in {where}. Say where it is with media=, a metadata key or a"
                 " function. A URL counts only with Reranker(fetch_urls=True)."
             )
-        return {place: candidate for place, candidate in found.items() if candidate}
+        return documents, candidates
+
+    def _media_in(self, given: CandidateLike) -> Candidate | None:
+        fetch_urls = self.reranker.settings.fetch_urls
+        if isinstance(given, Document):
+            if not callable(self.media):
+                return candidate_in(given, self.media, fetch_urls=fetch_urls)
+            document, given = given, self.media(given)
+            if not isinstance(given, Mapping):
+                return candidate_at(given, document, fetch_urls=fetch_urls, named=True)
+        found = as_candidate(given, fetch_urls=fetch_urls)
+        if isinstance(found, CandidateRef):
+            return Candidate(found.source, id=found.id, start=found.start, end=found.end)
+        return found
+
+
+def _name_of(candidate: Candidate) -> str:
+    """The candidate's id, or else where its media is, or else its text."""
+    location = os.fsdecode(candidate.media) if isinstance(candidate.media, str | os.PathLike) else ""
+    return candidate.id or ("" if is_inline(location) else location[:300]) or candidate.text or ""

@@ -8,7 +8,8 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import Field
 
 from askrank.graph.reranker import Reranker
-from askrank.library.library import DROPPED, GONE, Library, OutOfDateError
+from askrank.library.library import Library
+from askrank.library.retriever import DROPPED, GONE, OutOfDateError
 from askrank.values.ranking import Ranking
 
 MOST_RESULTS, USUAL_RESULTS = 20, 5
@@ -27,17 +28,17 @@ _REST = 100
 
 
 def library_of(folder: Folder, reranker: Reranker | None, *, confined: bool = False) -> Library:
-    """A library that was handed in is never changed: if it will not do, it gets a twin on the same index."""
+    """The folder as a library. One that was handed in is never changed: another may be opened on the same index."""
     if not isinstance(folder, Library):
         return Library(folder, reranker, follow_links=not confined)
-    return folder.twin(reranker or folder.reranker, confined=confined)
+    return folder.with_reranker(reranker or folder.reranker, confined=confined)
 
 
 class FolderSearch:
     def __init__(self, folder: Folder, reranker: Reranker | None = None, **options: Any) -> None:
         self.library = library_of(folder, reranker, confined=True)
         # A wrong option is the programmer's to hear of now, not the model's later.
-        self.library.reranker.checked(**options)
+        self.library.reranker.check_options(options)
         self._options = options
         self._due = 0.0
 

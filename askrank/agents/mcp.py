@@ -5,7 +5,6 @@ import base64
 import logging
 import os
 import sys
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, redirect_stdout
 from functools import lru_cache
@@ -13,15 +12,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PIL import Image
-
 from askrank.agents.folder import DESCRIPTION, NAME, USUAL_RESULTS, Count, FolderSearch, Query
 from askrank.agents.replies import artifact, label, shown, summary
 from askrank.display.wording import printable
 from askrank.library.library import Library
 from askrank.media.read import thumbnail
 from askrank.tools.extras import import_extra
-from askrank.tools.protocols import Check, MediaInput
 from askrank.values.errors import AskRankError, MediaError
 from askrank.values.ranking import Result
 
@@ -77,14 +73,10 @@ def build_server(library: Library) -> "MCPServer[None]":
 
 
 async def _warm(searcher: FolderSearch) -> None:
-    """Scan, and load the models. A search would not do for that: its replies may all be in the cache."""
-    reranker = searcher.library.reranker
+    """Scan, and load the models."""
     try:
         await searcher.refresh()
-        await reranker.aembed_query("a picture")
-        if (await reranker.models.name()).startswith(("hf:", "ollama:")):  # a hosted model has nothing to load
-            blank = MediaInput(uuid.uuid4().hex, (), lambda side: [Image.new("RGB", (64, 64))])
-            await (await reranker.models.get("model")).ask([Check("Is it dark?")], blank)
+        await searcher.library.reranker.awarm()
     except AskRankError as error:
         _log.warning("%s", printable(str(error)))  # the first search meets it again, and tells the client
 

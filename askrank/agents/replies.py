@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from askrank.display.wording import count, failures, printable, shorten, span, subject
+from askrank.values.plain import to_json
 from askrank.values.ranking import Ranking, Result
-from askrank.values.state import plain
 
 _VERDICTS = {True: "match", False: "no match", None: "not confirmed"}
 _MOST_NAMED = 3
@@ -32,7 +32,7 @@ def label(result: Result) -> str:
 
 def artifact(ranking: Ranking) -> dict[str, Any]:
     """Plain JSON that any checkpointer or client can hold, and that `Ranking.from_dict` reads."""
-    values = plain(ranking.to_dict())
+    values = to_json(ranking.to_dict())
     for row, result in zip(values["results"], ranking, strict=True):
         row["source"] = result.source
     # A file name that is not UTF-8 holds surrogates, which neither JSON-RPC nor msgpack can carry.

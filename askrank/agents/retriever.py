@@ -10,8 +10,8 @@ from langchain_core.runnables import Runnable
 from langchain_core.vectorstores import VectorStore
 from pydantic import ConfigDict, Field, PositiveInt
 
-from askrank.agents.compressor import AskRankCompressor
-from askrank.agents.documents import MediaKey, ranked
+from askrank.agents.compressor import AskRankCompressor, MediaKey
+from askrank.agents.documents import ranked
 from askrank.agents.folder import library_of
 from askrank.display.wording import span
 from askrank.graph.reranker import Reranker

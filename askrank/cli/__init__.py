@@ -12,6 +12,7 @@ import typer
 
 from askrank.cli import cache, evaluate, fit, forget, index, mcp, prompts, rerank, search, trace, tune
 from askrank.cli.options import with_shared_options
+from askrank.runtime.allocator import keep_freed_memory
 from askrank.values.errors import AskRankError
 
 app = typer.Typer(
@@ -45,6 +46,7 @@ def main() -> None:
         # A file name may hold characters that the output's encoding lacks, as cp1252 does Chinese ones.
         sys.stdout.reconfigure(errors="backslashreplace")
     _collect_no_imports()
+    keep_freed_memory()
     warnings.filterwarnings("ignore", module="PIL")
     try:
         app()

@@ -42,7 +42,8 @@ def evaluate(
     check_outputs((run, RUN), (report, REPORT), *traces, inputs=inputs)
     rerankers = {"reranked": Reranker(**settings)}
     if against:
-        rerankers[" ".join(against)] = Reranker(**settings | {"trace": None} | changes)
+        changed: dict[str, Any] = {**settings, "trace": None, **changes}
+        rerankers[" ".join(against)] = Reranker(**changed)
     trials: dict[str, trial.EvalRun] = {}
     for name, reranker in rerankers.items():
         cases = prepared(annotations, media, reranker, ray, quiet=bool(trials), direction=direction, **selection)

@@ -62,10 +62,10 @@ def search(
 
 def _checked_queries(query: str | None, file: Path | None) -> list[str]:
     """The one query, or the file's. A bad one is refused before any model loads."""
-    from askrank.query.parsing import read
+    from askrank.query.parsing import parse
 
     if query is not None:
-        read(query)
+        parse(query)
         return [query]
     if file is None:
         return []
@@ -74,7 +74,7 @@ def _checked_queries(query: str | None, file: Path | None) -> list[str]:
         if not line.strip():
             continue
         try:
-            read(line.strip())
+            parse(line.strip())
         except InputError as error:
             raise InputError(f"{file}, line {number}: {error}") from None
         queries.append(line.strip())

@@ -9,8 +9,8 @@ from askrank.evaluation.cases import Case
 from askrank.evaluation.fitting import Sample, Validation, cross_validate, fit, leader_of
 from askrank.evaluation.trial import Progress, rank_all
 from askrank.graph.reranker import Reranker
-from askrank.nodes.first_stage import order_score
 from askrank.prompts.loader import Prompts
+from askrank.scoring.first_stage import order_score
 from askrank.storage.weights import own_file, save_weights
 from askrank.values.errors import InputError, ModelError
 from askrank.values.ranking import Ranking
@@ -61,7 +61,8 @@ async def calibrate(
             [result.signals for result in results[: max(ranking.looks, 1)]],
             negative[0].signals if negative else None,
         )
-        by_setup.setdefault(FitKey(**ranking.steps[0].output["plan"]["setup"]), []).append(sample)
+        [plan] = [step.output["plan"] for step in ranking.steps if step.node == "shortlist"]
+        by_setup.setdefault(FitKey(**plan["fit_key"]), []).append(sample)
 
     free = settings.model_copy(update={"max_looks": None, "margin": None, "fusion": "fitted"})
     calibrations = []
@@ -96,7 +97,7 @@ def keep(calibration: Calibration, reranker: Reranker, path: Path | None = None)
     """Save to `path`, or else as the user's defaults, which hold for every folder. Returns where, and a word on it."""
     settings, samples = reranker.settings, calibration.samples
     if not path:
-        now = reranker.context.weights.find(calibration.setup, settings)
+        now = reranker.context.fusion_store.find(calibration.setup, settings)
         if settings.without or settings.adapter or reranker.prompts.texts != Prompts().texts:
             return None, "Not saved: weights for an ablation, an adapter or your own prompts need a file. Give --out."
         if (contested := sum(sample.contested for sample in samples)) < _FEWEST_QUERIES:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from askrank.evaluation.annotations import Benchmark, LabelledQuery, read_benchmark, reverse
 from askrank.evaluation.runs import by_score, read_first_stage
-from askrank.inference.embedding import score
+from askrank.inference.dense import at_span
 from askrank.library.library import Library
-from askrank.nodes.first_stage import embed_queries, readable
+from askrank.media.opening import with_kinds
+from askrank.query.parsing import parse
 from askrank.values.candidate import CandidateRef, FirstStage, Skipped
 from askrank.values.errors import InputError
 
@@ -39,6 +40,8 @@ class Selection:
 @dataclass(frozen=True)
 class Case:
     labelled: LabelledQuery
+    query: str | CandidateRef
+    """Its text, or the media for which texts are ranked."""
     order: list[str]
     """The whole gallery, as the first stage ranks it."""
     items: list[CandidateRef]
@@ -68,7 +71,9 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         raise InputError(f"{benchmark.missing[0]} is not in {library.folder}, so those scores cannot be compared.")
     if selection.first_stage:
         theirs = read_first_stage(selection.first_stage, benchmark.queries, gallery)
-        _, unread = await asyncio.to_thread(readable, [CandidateRef(id, str(library.folder / id)) for id in gallery], 0)
+        _, unread = await asyncio.to_thread(
+            with_kinds, [CandidateRef(id, source=str(library.folder / id)) for id in gallery], 0
+        )
         unread += [Skipped(*pair) for pair in listing.skipped.items()]
     skipped = tuple(unread) if theirs else (await library.ascan(ray=ray)).skipped
     benchmark = _without(benchmark, {file.id for file in skipped})
@@ -80,20 +85,24 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         queries = [queries[index * len(queries) // selection.sample] for index in range(selection.sample)]
 
     ours = backwards and not theirs
-    vectors = list(await embed_queries(list(texts.values()), library.reranker.context)) if ours else []
+    vectors = (
+        list(await library.reranker.context.dense.embed_queries([parse(text).subject for text in texts.values()]))
+        if ours
+        else []
+    )
     among, cases = set(gallery), []
     for labelled in queries:
         source = str(library.folder / labelled.query)
         if theirs and backwards:
             scored = {id: row[labelled.query] for id, row in theirs.items() if labelled.query in row}
-            items = [CandidateRef(id, source, value, text=texts[id]) for id, value in _falling(scored)]
+            items = [CandidateRef(id, value, source=source, text=texts[id]) for id, value in _falling(scored)]
         elif theirs:
             scored = {id: value for id, value in theirs[labelled.id].items() if id in among}
-            items = [CandidateRef(id, str(library.folder / id), value) for id, value in _falling(scored)]
+            items = [CandidateRef(id, value, source=str(library.folder / id)) for id, value in _falling(scored)]
         elif backwards:
             spans = await library.aitems(labelled.query)
             items = [
-                replace(item, id=id, text=text, score=score(span, vector))
+                at_span(replace(item, id=id, text=text), span, vector)
                 for (id, text), vector in zip(texts.items(), vectors, strict=True)
                 for item, span in spans
             ]
@@ -104,7 +113,8 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         for item in items:
             best.setdefault(item.id, item)
         items, kept = list(best.values()), max(_KEPT, library.reranker.settings.k)
-        cases.append(Case(labelled, list(best), items[:kept], "scores" if theirs else "encoder"))
+        query = CandidateRef(labelled.query, source=source) if backwards else labelled.query
+        cases.append(Case(labelled, query, list(best), items[:kept], "scores" if theirs else "encoder"))
     return Cases(cases, len(gallery), benchmark.missing, skipped)
 
 

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-from askrank.scoring.fusion import Signals, centred, count_contenders, standard
+from askrank.scoring.fusion import Signals, centred, z_scores
+from askrank.scoring.selection import count_contenders
 from askrank.scoring.verdict import is_match
 from askrank.values.settings import Settings
-from askrank.values.weights import BIAS, FIRST_STAGE, LIKENESS, FusionParams
+from askrank.values.signals import BIAS, FIRST_STAGE, LIKENESS
+from askrank.values.weights import FusionParams
 
 Array = NDArray[np.float64]
 
@@ -44,7 +46,7 @@ class Sample:
         return len(set(self.right[: len(self.signals)])) == 2
 
     def first(self, logits: bool) -> list[float]:
-        return self.scores if logits else standard(self.scores, len(self.scores))
+        return self.scores if logits else z_scores(self.scores, len(self.scores))
 
 
 @dataclass(frozen=True)

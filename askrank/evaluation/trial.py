@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from askrank.evaluation.cases import Case, Cases
 from askrank.evaluation.metrics import Metrics, Paired, first_right, measure, paired
@@ -14,7 +14,6 @@ from askrank.library.cluster import mapper
 from askrank.library.work import Out, Work
 from askrank.values.errors import InputError
 from askrank.values.ranking import Ranking
-from askrank.values.roles import ROLES
 from askrank.values.state import Input
 
 Progress: TypeAlias = Callable[[int, int], None]
@@ -39,11 +38,11 @@ class EvalRun:
         pairs = zip(self.orders, self.cases.cases, strict=True)
         return [first_right(order, case.labelled.relevant, self.cases.size) for order, case in pairs]
 
-    def against(self, other: "Trial") -> Paired:
+    def against(self, other: "EvalRun") -> Paired:
         """Queries won and lost at rank 1."""
         return paired([rank == 1 for rank in other.ranks], [rank == 1 for rank in self.ranks])
 
-    def changed(self, other: "Trial") -> list[tuple[str, int, int]]:
+    def changed(self, other: "EvalRun") -> list[tuple[str, int, int]]:
         """Each query whose right answer moved, with its rank in `other` and here."""
         rows = zip(self.cases.cases, other.ranks, self.ranks, strict=True)
         return [(case.labelled.query, before, after) for case, before, after in rows if before != after]
@@ -89,7 +88,7 @@ async def _each(
     k = reranker.settings.k
     rows = [replace(case, order=[], items=case.items[:k]) for case in cases]
     done: dict[int, Out] = {}
-    async with aclosing(mapper(reranker, ray, *ROLES)(work, rows)) as outcomes:
+    async with aclosing(mapper(reranker, ray, *reranker.settings.roles())(work, rows)) as outcomes:
         async for row, outcome in outcomes:
             done[id(row)] = outcome
             if progress:
@@ -98,9 +97,9 @@ async def _each(
 
 
 async def _rank(reranker: Reranker, case: Case, options: dict[str, Any]) -> Ranking:
-    return await reranker.arerank(case.labelled.query, case.items, first_stage=case.first_stage, **options)
+    return await reranker.arun(case.query, case.items, options | {"first_stage": case.first_stage})
 
 
 async def _run_until(reranker: Reranker, case: Case, step: str) -> None:
-    given: Input = {"query": case.labelled.query, "candidates": case.items, "first_stage": case.first_stage}
-    await reranker.graph.ainvoke(given, interrupt_after=[step])
+    given = {"query": case.query, "candidates": case.items, "first_stage": case.first_stage}
+    await reranker.graph.ainvoke(cast(Input, given), interrupt_after=[step])

@@ -1,65 +1,71 @@
 """The state machine."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from itertools import pairwise
+from typing import Any
 
-from langchain_core.runnables import Runnable
 from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
-from askrank.graph.options import checked_options
-from askrank.graph.recipes import Node, Recipe
-from askrank.graph.steps import as_step
-from askrank.inference.context import Context
+from askrank.graph.compiled import Graph
+from askrank.graph.run import Run
+from askrank.graph.step import GraphStep
 from askrank.nodes.answer import answer
 from askrank.nodes.drop_uncertain import drop_uncertain
 from askrank.nodes.explain import explain
 from askrank.nodes.extract_phrases import extract_phrases
 from askrank.nodes.fuse import fuse
+from askrank.nodes.parse_query import parse_query
+from askrank.nodes.retrieve import retrieve
 from askrank.nodes.shortlist import shortlist
-from askrank.values.state import Input, Output, State, Task, Update, plain
+from askrank.recipes import Recipe
+from askrank.values.plain import to_json
+from askrank.values.state import CheckedInput, FullState, Output, State, Task
 
-Graph: TypeAlias = CompiledStateGraph[State, None, Input, Output]
 
+def wire(recipe: Recipe, new_run: Callable[[], Run], name: str = "askrank", **compile_options: Any) -> Graph:
+    """Compile the graph with a recipe's steps. docs/architecture.md draws it."""
+    graph = StateGraph(FullState, input_schema=CheckedInput, output_schema=Output)
+    steps: list[GraphStep[Any]] = [
+        GraphStep("parse_query", parse_query, State),
+        GraphStep("retrieve", retrieve, State),
+        GraphStep("shortlist", shortlist, FullState),
+        GraphStep("extract_phrases", extract_phrases, State),
+        GraphStep("write_questions", recipe.write_questions, State),
+        GraphStep("answer", partial(answer, look_at=recipe.look), Task),
+        GraphStep("drop_uncertain", drop_uncertain, State),
+        *(GraphStep(signal.__name__, signal, State) for signal in recipe.signals),
+        GraphStep("explain", explain, State),
+        GraphStep("fuse", fuse, FullState),
+    ]
+    for step in steps:
+        graph.add_node(step.name, step, input_schema=State if step.schema is Task else step.schema)
 
-def wire(recipe: Recipe, context: Context, **compile_options: Any) -> Graph:
-    """shortlist → extract_phrases → write_questions → answer, per candidate → drop_uncertain → signals → fuse
+    def chain(*names: str) -> None:
+        for earlier, later in pairwise(names):
+            graph.add_edge(earlier, later)
 
-    `explain` comes before `fuse` if some contenders were not asked about the key phrases.
-    """
-
-    def step(node: Node, name: str = "") -> tuple[str, Runnable[Any, Update]]:
-        return name or node.__name__, as_step(name or node.__name__, node, State, context)
-
-    def asked_for(state: State) -> dict[str, Any]:
-        return checked_options(state.options, recipe, context)
-
-    graph = StateGraph(State, input_schema=Input, output_schema=Output)
-    graph.add_node("shortlist", as_step("shortlist", shortlist, State, context, asked_for))
-    graph.add_sequence([step(extract_phrases), step(recipe.write_questions, "write_questions")])
-    graph.add_node("answer", as_step("answer", partial(answer, look_at=recipe.look), Task, context))
-    scoring = [step(node) for node in (drop_uncertain, *recipe.signals)]
-    graph.add_sequence(scoring)
-    graph.add_sequence([step(explain), step(fuse)])
-
-    graph.add_edge(START, "shortlist")
+    scoring = ["drop_uncertain", *(signal.__name__ for signal in recipe.signals)]
+    chain(START, "parse_query", "retrieve", "shortlist")
     graph.add_conditional_edges("shortlist", _after_shortlist, ["extract_phrases", "fuse"])
+    chain("extract_phrases", "write_questions")
     graph.add_conditional_edges("write_questions", _one_task_per_candidate, ["answer"])
-    graph.add_edge("answer", "drop_uncertain")
-    graph.add_conditional_edges(scoring[-1][0], _after_signals, ["explain", "fuse"])
-    graph.add_edge("fuse", END)
-    return graph.compile(name=compile_options.pop("name", "askrank"), **compile_options)
+    chain("answer", *scoring)
+    graph.add_conditional_edges(scoring[-1], _after_signals, ["explain", "fuse"])
+    chain("explain", "fuse", END)
+    return Graph(new_run=new_run, **vars(graph.compile(name=name, **compile_options)))
 
 
 def _after_shortlist(state: State) -> str:
-    return "extract_phrases" if state.plan.looks else "fuse"
+    return "extract_phrases" if state.plan.counts.looks else "fuse"
 
 
 def _one_task_per_candidate(state: State) -> list[Send]:
-    return [Send("answer", plain(state.task(index))) for index in range(state.plan.looks)]
+    return [Send("answer", to_json(state.task(index))) for index in range(state.plan.counts.looks)]
 
 
 def _after_signals(state: State) -> str:
-    held_back = state.plan.detailed < state.plan.looks and any(question.phrase for question in state.questions)
+    counts = state.plan.counts
+    held_back = counts.detailed < counts.looks and any(question.phrase for question in state.questions)
     return "explain" if held_back else "fuse"

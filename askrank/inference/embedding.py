@@ -24,12 +24,12 @@ class Embedded:
     start: float | None
     end: float | None
     times: tuple[float, ...]
+    """Where each frame lies: in seconds, or in a long picture as a fraction of its length."""
     vectors: Vectors
 
     @property
     def is_picture(self) -> bool:
-        """A picture has no times. Its tiles, if any, lie at fractions of its length."""
-        return self.start is None and all(0 < position < 1 for position in self.times)
+        return self.start is None
 
     @property
     def pooled(self) -> Vectors:

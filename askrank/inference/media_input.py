@@ -1,57 +1,56 @@
-"""Choose what the vision model is shown of a candidate."""
+"""Choose what the vision model is shown of a picture or a video."""
 
 import asyncio
 import json
 from dataclasses import dataclass
 from functools import partial
 
+from askrank.inference.features import get_or_compute
 from askrank.media.grid import grid
 from askrank.media.read import key_times, read_folded, read_frames
 from askrank.media.sources import digest
-from askrank.nodes.kept import kept
 from askrank.storage.cache import Cache
 from askrank.tools.protocols import MediaInput
-from askrank.values.candidate import CandidateRef
+from askrank.values.candidate import Content
 from askrank.values.settings import DEFAULT_MODEL, Settings
 
 
 @dataclass(frozen=True)
-class _FileView(MediaInput):
+class _FileInput(MediaInput):
     source: str = ""
 
 
-async def media_input_of(item: CandidateRef, settings: Settings, cache: Cache) -> MediaInput:
-    """The choice of frames does not depend on the query, so their features serve every later query too."""
-    content = item.digest or await asyncio.to_thread(digest, item.source)
-    # A long picture's "times" say where the encoder's tiles lie.
-    times = () if item.start is None else item.times
-    if item.start is not None or not item.digest:  # otherwise it is known to be a picture
-        if settings.fps or not times:
-            choose = partial(key_times, frames=settings.frames, fps=settings.fps, start=item.start, end=item.end)
-
-            async def chosen() -> bytes:
-                return json.dumps(await asyncio.to_thread(choose, item.source)).encode()
-
-            times = tuple(json.loads(await kept(cache, content, ("key times", choose.keywords), chosen)))
-        elif len(times) > settings.frames:
-            times = tuple(times[int((i + 0.5) * len(times) / settings.frames)] for i in range(settings.frames))
-    return _FileView(content, times, partial(read_frames, item.source, times), source=item.source)
+async def media_input_of(media: Content, settings: Settings, cache: Cache) -> MediaInput:
+    """The picture, or a video's frames. These do not depend on the query, so their features serve every later one."""
+    content = media.digest or await asyncio.to_thread(digest, media.source)
+    times = () if media.kind == "picture" else await _frame_times(media, content, settings, cache)
+    return _FileInput(content, times, partial(read_frames, media.source, times), source=media.source)
 
 
-def as_shown(view: MediaInput, settings: Settings) -> MediaInput:
-    """Lay a view out for the vision model.
+def laid_out(media: MediaInput, settings: Settings) -> MediaInput:
+    """Lay the frames out for the vision model.
 
     A long picture is folded into a square. The default model pays for each frame as for a whole picture, so it gets a
     video's frames in one grid.
     """
-    if isinstance(view, _FileView) and not view.times:
-        return MediaInput(view.digest, (), partial(read_folded, view.source))
-    usual = settings.model == DEFAULT_MODEL and not settings.fps
-    if len(view.times) < 2 or not (usual if settings.tile_frames is None else settings.tile_frames):
-        return view
-    return MediaInput(view.digest, (), lambda side: [grid(view.read, len(view.times), side)], tiles=view.times)
+    if isinstance(media, _FileInput) and not media.times:
+        return MediaInput(media.digest, (), partial(read_folded, media.source))
+    tiles_by_default = settings.model == DEFAULT_MODEL and not settings.fps
+    tile_frames = tiles_by_default if settings.tile_frames is None else settings.tile_frames
+    if len(media.times) < 2 or not tile_frames:
+        return media
+    return MediaInput(media.digest, (), lambda side: [grid(media.read, len(media.times), side)], tiles=media.times)
 
 
-def media_of(view: MediaInput) -> str:
-    """What the prompts call it."""
-    return "video" if view.times else "picture"
+async def _frame_times(video: Content, content: str, settings: Settings, cache: Cache) -> tuple[float, ...]:
+    """An even choice of the key frames that the encoder saw, or else new ones."""
+    if video.times and not settings.fps:
+        count = min(settings.frames, len(video.times))
+        return tuple(video.times[int((index + 0.5) * len(video.times) / count)] for index in range(count))
+
+    choose = partial(key_times, frames=settings.frames, fps=settings.fps, start=video.start, end=video.end)
+
+    async def chosen() -> bytes:
+        return json.dumps(await asyncio.to_thread(choose, video.source)).encode()
+
+    return tuple(json.loads(await get_or_compute(cache, content, ("key times", choose.keywords), chosen)))

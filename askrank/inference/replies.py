@@ -1,9 +1,7 @@
-"""Check what a back end returned, before it is used or cached. What comes out of the cache is checked alike."""
+"""Check what a back end returned, before it is used or cached."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
 from typing import Any
 
 from askrank.tools.protocols import Likelihood, Reply, Request, Write
@@ -26,7 +24,7 @@ def checked_replies(model: str, requests: Sequence[Request], replies: Any) -> li
     """One sound reply to each request, with plain Python numbers in it, or else CallError."""
     try:
         pairs = zip(requests, _counted(replies, len(requests)), strict=True)
-        return [_checked(request, reply) for request, reply in pairs]
+        return [checked_reply(request, reply) for request, reply in pairs]
     except (TypeError, ValueError) as error:
         raise CallError(f"{model} gave no usable reply: {error}.") from None
 
@@ -39,33 +37,6 @@ def checked_scores(model: str, count: int, scores: Any) -> list[float]:
         raise CallError(f"{model} gave no usable scores: {error}.") from None
 
 
-def to_cache(requests: Mapping[str, Request], replies: Mapping[str, Reply]) -> dict[str, bytes]:
-    """By key, those of one call's replies that are worth keeping."""
-    kept = _worth_keeping(requests, replies)
-    return {key: json.dumps(asdict(replace(reply, retries=0))).encode() for key, reply in kept.items()}
-
-
-def from_cache(requests: Mapping[str, Request], stored: Sequence[bytes | None]) -> dict[str, Reply]:
-    """By key, the stored replies that can be used. The others are asked for again."""
-    replies = {}
-    for (key, request), value in zip(requests.items(), stored, strict=True):
-        try:
-            if value:
-                replies[key] = _checked(request, Reply(**json.loads(value)))
-        except (TypeError, ValueError):
-            replies[key] = Reply()
-    return _worth_keeping(requests, replies)
-
-
-def _worth_keeping(requests: Mapping[str, Request], replies: Mapping[str, Reply]) -> dict[str, Reply]:
-    """The replies that answer. Free text proves nothing by itself, so it goes too if a number was not given."""
-    numbers = {key: reply for key, reply in replies.items() if not isinstance(requests[key], Write)}
-    answered = {key: reply for key, reply in numbers.items() if reply.value is not None}
-    if len(answered) < len(numbers):
-        return answered
-    return {key: reply for key, reply in replies.items() if key in answered or _has_words(reply.text)}
-
-
 def _counted(given: Any, count: int) -> list[Any]:
     listed = list(given)
     if len(listed) != count:
@@ -73,12 +44,13 @@ def _counted(given: Any, count: int) -> list[Any]:
     return listed
 
 
-def _checked(request: Request, reply: Any) -> Reply:
+def checked_reply(request: Request, reply: Any) -> Reply:
+    """The reply with plain Python numbers in it. Raises TypeError or ValueError if it is unsound."""
     if not isinstance(reply, Reply) or not isinstance(reply.text, str):
         raise TypeError(f"{reply!r:.60} is not a Reply with a text")
     if isinstance(request, Likelihood) and reply.value is None:
         raise ValueError("it gave no likelihood")
-    if isinstance(request, Write) and not request.one_line and not _has_words(reply.text):
+    if isinstance(request, Write) and not request.one_line and not has_words(reply.text):
         raise ValueError(f"it wrote no words, only {reply.text!r:.40}")
     notice = _SERVICE_NOTICE.fullmatch(reply.text)
     if notice and notice["notice"].casefold() not in request.prompt.casefold():
@@ -94,6 +66,6 @@ def _number(value: Any) -> float:
     return number
 
 
-def _has_words(text: str) -> bool:
-    """A model whose numbers have overflowed writes nothing, or one mark over and over."""
+def has_words(text: str) -> bool:
+    """Whether it has a letter or a digit. A model whose numbers have overflowed repeats one mark."""
     return any(character.isalnum() for character in text)

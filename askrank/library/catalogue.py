@@ -10,7 +10,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from askrank.inference.embedding import Embedded, score
+from askrank.inference.dense import at_span
+from askrank.inference.embedding import Embedded
 from askrank.library.codes import rough_products
 from askrank.library.store import Entry, Store
 from askrank.tools.protocols import Vectors
@@ -108,10 +109,8 @@ class _Loaded:
         pairs = []
         for file, span in zip(self._file[places].tolist(), self._read(self._span[places]), strict=True):
             name = self._names[file]
-            value = None if query is None else score(span, query)
-            digest = self._entries[name].digest
-            item = CandidateRef(name, self._prefix + name, value, span.start, span.end, digest, None, span.times)
-            pairs.append((item, span))
+            whole = CandidateRef(name, source=self._prefix + name, digest=self._entries[name].digest)
+            pairs.append((at_span(whole, span, query), span))
         return pairs
 
     def places_of(self, names: Collection[str]) -> Numbers:

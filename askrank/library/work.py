@@ -14,6 +14,7 @@ from askrank.library.store import File
 from askrank.media.failures import explained
 from askrank.media.sources import digest
 from askrank.media.stamps import read_stamp, stamp_of
+from askrank.recipes.visa.describe import describe as describe_media
 from askrank.storage.cache import Cache
 from askrank.values.candidate import CandidateRef
 from askrank.values.errors import CallError, MediaError, ModelError
@@ -77,7 +78,8 @@ async def describe(reranker: Reranker, row: tuple[CandidateRef, str]) -> str | N
         return "not described: it has changed or gone since the scan"
     earlier_error = reranker.cache.last_error
     try:
-        await reranker.adescribe(item)
+        context = reranker.context.for_step()
+        await describe_media(await context.media_input(item), item.kind, context)
     except (MediaError, CallError) as error:
         return f"not described: {error}"
     finally:

@@ -37,8 +37,10 @@ class _Held:
     """One candidate's media, made into bytes or a path on first need."""
 
     def __init__(self, candidate: Candidate) -> None:
-        self.token = uuid.uuid4().hex
         self._candidate = weakref.ref(candidate)
+        self._data_uri = candidate.media if isinstance(candidate.media, str) and is_data_uri(candidate.media) else ""
+        # The same data URI always gets the same reference, which therefore holds again when a run is resumed.
+        self.token = hashlib.sha256(os.fsencode(self._data_uri)).hexdigest() if self._data_uri else uuid.uuid4().hex
         self._lock = threading.Lock()
         self._content: bytes | str | None = None
         self._failure: str | None = None
@@ -58,6 +60,8 @@ class _Held:
             return self._content
 
     def _load(self) -> bytes | str:
+        if self._data_uri:
+            return _decode(self._data_uri)
         candidate = self._candidate()
         if candidate is None:
             raise MediaError(_GONE)
@@ -87,9 +91,18 @@ def reference(candidate: Candidate, *, fetch_urls: bool = False) -> str:
     if location and not (fetch_urls and _URL.match(location)):
         return location
     with _lock:
-        held = _by_candidate.setdefault(candidate, _Held(candidate))
-        _by_token[held.token] = held
+        held = _by_candidate.get(candidate) or _Held(candidate)
+        _by_candidate[candidate] = _by_token.setdefault(held.token, held)
     return _MEMORY + held.token + _MAY_FETCH * fetch_urls
+
+
+def is_in_memory(source: str) -> bool:
+    """Whether a `reference` leads to a candidate's own media, rather than to a file."""
+    return source.startswith(_MEMORY)
+
+
+def is_data_uri(text: str) -> bool:
+    return bool(_DATA.match(text))
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""The steps of the graph, one to a file."""
+"""The steps of the graph, one a file. Each is `async (state, context) -> update`."""

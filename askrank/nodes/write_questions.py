@@ -7,43 +7,46 @@ from askrank.values.state import ParsedQuery, Question, State, Update
 
 
 async def write_questions(state: State, context: Context) -> Update:
-    """One question for the whole query, and one for each key phrase."""
+    """Write one question for the whole query, and one for each key phrase."""
     questions = []
-    for text, reading in state.readings.items():
+    for text, query in state.parsed.items():
         questions += whole_question(text, state, context)
-        for phrase in _parts(reading)[: context.settings.questions]:
+        for phrase in _partial_phrases(query)[: context.settings.questions]:
             questions += _closed("check_phrase", text, state, context, phrase=phrase)
     return {"questions": questions}
 
 
 def whole_question(text: str, state: State, context: Context) -> list[Question]:
     """The question that every recipe's verdict rests on. A query of nothing but names has none."""
-    reading = state.readings[text]
-    if not (query := without_names(reading.subject, reading.names)):
+    query = state.parsed[text]
+    subject = without_names(query.subject, query.names)
+    if not subject:
         return []
-    if reading.is_question:
-        return _closed("check_question", text, state, context, query=query)
-    return _closed("check_query", text, state, context, query=mid_sentence(query))
+    if query.is_question:
+        return _closed("check_question", text, state, context, query=subject)
+    return _closed("check_query", text, state, context, query=mid_sentence(subject))
 
 
 def about(text: str, state: State) -> str | None:
-    return None if state.items[0].text is None else text
+    """What `Question.about` is for a question that was written for this text."""
+    return None if text == state.query else text
 
 
 def _closed(template: str, text: str, state: State, context: Context, **values: str) -> list[Question]:
-    """Worded once for pictures and once for videos, if both are to be looked at."""
-    kinds = sorted({item.media for item in state.items[: state.plan.looks]})
+    """One question, worded once for pictures and once for videos if both are to be looked at."""
+    kinds = sorted({candidate.kind or "picture" for candidate in state.candidates[: state.plan.counts.looks]})
     return [
         Question(
-            context.prompts.fill(template, media=media, **values),
-            values.get("phrase"),
+            context.prompts.fill(template, media=kind, **values),
+            phrase=values.get("phrase"),
             about=about(text, state),
-            media=media if len(kinds) > 1 else None,
+            media=kind if len(kinds) > 1 else None,
         )
-        for media in kinds
+        for kind in kinds
     ]
 
 
-def _parts(reading: ParsedQuery) -> list[str]:
-    whole = words(without_names(reading.subject, reading.names))
-    return [phrase for phrase in reading.phrases if words(phrase) != whole]
+def _partial_phrases(query: ParsedQuery) -> list[str]:
+    """The key phrases that are less than the whole query."""
+    whole = words(without_names(query.subject, query.names))
+    return [phrase for phrase in query.phrases if words(phrase) != whole]

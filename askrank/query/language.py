@@ -14,9 +14,10 @@ _COMMON = 1000
 """Times that a word was counted for the dictionary."""
 
 
-async def is_readable(text: str, context: Context) -> bool:
-    """A dictionary settles most English, which a small model often takes for Spanish. The model is asked the rest."""
+async def is_supported(text: str, context: Context) -> bool:
+    """Whether the text is in one of the `languages`. The writer is asked only where the dictionary cannot tell."""
     languages = {language.casefold() for language in context.settings.languages}
+    # A small model often takes English for Spanish.
     if "english" in languages and await asyncio.to_thread(_is_plainly_english, text):
         return True
     if languages == {"english"} and not re.search("[A-Za-z0-9]", text):
@@ -24,7 +25,8 @@ async def is_readable(text: str, context: Context) -> bool:
     start = " ".join(text.split()[:8])[:80]
     # The schema keeps a chat model to the one word.
     schema = object_schema("language", {"type": "string"})
-    request = Write(context.prompts.fill("language", query=start), 15, True, schema, draft_text=start, raw_prompt=True)
+    prompt = context.prompts.fill("language", query=start)
+    request = Write(prompt, max_tokens=15, one_line=True, schema=schema, draft_text=start, raw_prompt=True)
     [reply] = await context.ask("writer", [request])
     named = set(words(reply.text)) - {"language"}
     return bool(named) and named <= languages

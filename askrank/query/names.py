@@ -6,9 +6,9 @@ import re
 import numpy as np
 
 from askrank.inference.context import Context
-from askrank.nodes.drop_uncertain import closed_answer
 from askrank.query.language import word_count
 from askrank.query.parsing import words
+from askrank.scoring.answers import closed_answer
 from askrank.tools.protocols import Check, Likelihood
 from askrank.values.state import ParsedQuery
 
@@ -22,17 +22,17 @@ _SHORT_QUERY = 8
 _SURE_IN_LOWER_CASE = 1.5
 
 
-async def find_names(reading: ParsedQuery, context: Context) -> tuple[str, ...]:
+async def find_names(query: ParsedQuery, context: Context) -> tuple[str, ...]:
     """A word is a name if the model finds it likelier as a friend's name than as a thing in view.
 
     Where a model gives no likelihoods, it is asked.
     """
-    tried = [] if reading.is_question else await asyncio.to_thread(possible_names, reading.subject)
+    tried = [] if query.is_question else await asyncio.to_thread(possible_names, query.subject)
     if not tried:
         return ()
     if not (await context.card("writer")).likelihood:
         capitalised = [word for word in tried if word.istitle()]
-        checks = [Check(context.prompts.fill("name_check", word=word, query=reading.subject)) for word in capitalised]
+        checks = [Check(context.prompts.fill("name_check", word=word, query=query.subject)) for word in capitalised]
         answers = zip(capitalised, await context.ask("writer", checks), strict=True)
         return tuple(word for word, reply in answers if closed_answer(reply.value) == "yes")
     question, name, thing = map(context.prompts.fill, ("name_question", "name_lead", "thing_lead"))
@@ -40,7 +40,7 @@ async def find_names(reading: ParsedQuery, context: Context) -> tuple[str, ...]:
     replies = await context.ask("writer", [Likelihood(question, text) for text in (name, thing, *texts)])
     values = np.array([reply.value for reply in replies])
     odds = values[2::3] - values[0] - np.logaddexp(values[3::3], values[4::3]) + values[1]
-    inner = _INNER_CAPITAL.findall(reading.subject)
+    inner = _INNER_CAPITAL.findall(query.subject)
     return tuple(w for w, o in zip(tried, odds, strict=True) if o > (0 if w in inner else _SURE_IN_LOWER_CASE))
 
 

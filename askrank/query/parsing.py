@@ -27,10 +27,8 @@ _QUESTION = re.compile(
 )
 
 
-def read(query: str) -> ParsedQuery:
+def parse(query: str) -> ParsedQuery:
     """Check a query, tidy it, and take off a request's frame."""
-    if not isinstance(query, str):
-        raise InputError(f"A query must be a text, not {type(query).__name__}.")
     if len(query) > MAX_QUERY_CHARACTERS:
         raise InputError(f"The query has {len(query):,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}.")
     text = unicodedata.normalize("NFKC", query).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")

@@ -1,31 +1,51 @@
-"""The arithmetic of the shortlist and the fusion, which fitting shares with the graph."""
+"""Fuse the first stage's scores with the contenders' signals."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from askrank.values.settings import Settings
-from askrank.values.weights import FusionParams
+import numpy as np
+
+from askrank.values.signals import FIRST_STAGE
 
 Signals: TypeAlias = Mapping[str, float]
+Parts: TypeAlias = dict[str, float]
+"""Each signal's weighted part in one candidate's total."""
 
 
-def count_contenders(scores: Sequence[float], weights: FusionParams, settings: Settings) -> int:
-    """How many of these falling scores are close enough to the leader to be worth a look."""
-    if settings.fusion == "minmax":
-        return min(len(scores), settings.k, settings.max_looks or settings.k)
-    margin = weights.margin if settings.margin is None else settings.margin
-    most = min(settings.k, settings.max_looks or weights.max_looks)
-    return sum(margin is None or scores[0] - score <= margin for score in scores[:most])
+def fitted_parts(first_stage: Sequence[float], contenders: Sequence[Signals], weights: Signals) -> list[Parts]:
+    """Weigh each signal, less its mean over the contenders, who are the first of the candidates."""
+    mean = statistics.fmean(first_stage[: len(contenders)] or [0.0])
+    parts = [{FIRST_STAGE: weights.get(FIRST_STAGE, 0.0) * (score - mean)} for score in first_stage]
+    for name in (name for name in weights if name != FIRST_STAGE):
+        for part, value in zip(parts, centred(contenders, name), strict=False):
+            part[name] = weights[name] * value
+    return parts
 
 
-def standard(values: Sequence[float], among: int) -> list[float]:
+def min_max_parts(
+    first_stage: Sequence[float], shortlisted: int, contenders: Sequence[Signals], signs: Signals
+) -> list[Parts]:
+    """Scale each signal from 0 to 1 over the shortlist, so that what lies below it changes nothing."""
+    among = max(shortlisted, 1)
+    scaled = min_max(z_scores(first_stage, among), among)  # z-scores cannot overflow
+    parts = [{FIRST_STAGE: score * (FIRST_STAGE in signs)} for score in scaled]
+    for name in (name for name in signs if name != FIRST_STAGE):
+        values = [signs[name] * signals[name] if name in signals else None for signals in contenders]
+        for part, value in zip(parts, min_max(values), strict=False):
+            part[name] = value
+    return parts
+
+
+def z_scores(values: Sequence[float], among: int) -> list[float]:
     """Standard scores, by the mean and deviation of the first `among` values."""
     if not values:
         return []
     size = max(map(abs, values[:among])) or 1.0  # so that no scale overflows
     scaled = [value / size for value in values]
-    mean, deviation = statistics.fmean(scaled[:among]), statistics.pstdev(scaled[:among]) or 1.0
+    mean = statistics.fmean(scaled[:among])
+    deviation = float(np.std(scaled[:among])) or 1.0
     return [max((value - mean) / deviation, -1e6) for value in scaled]
 
 
@@ -38,5 +58,11 @@ def centred(contenders: Sequence[Signals], name: str) -> list[float]:
 def min_max(values: Sequence[float | None], among: int | None = None) -> list[float]:
     """Scale so that the first `among` values run from 0 to 1, as VISA does. A missing value gets their mean."""
     known = [value for value in values[:among] if value is not None] or [0.0]
-    low, spread = min(known), max(known) - min(known) or 1.0
-    return [((statistics.fmean(known) if value is None else value) - low) / spread for value in values]
+    low = min(known)
+    spread = max(known) - low or 1.0
+    mean = statistics.fmean(known)
+    return [((mean if value is None else value) - low) / spread for value in values]
+
+
+def sigmoid(logit: float) -> float:
+    return (1 + math.tanh(logit / 2)) / 2

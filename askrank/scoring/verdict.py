@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 
-from askrank.nodes.drop_uncertain import WEAKEST, WHOLE
 from askrank.scoring.fusion import Signals
 from askrank.values.candidate import CandidateRef
 from askrank.values.ranking import Evidence, Result
+from askrank.values.signals import BIAS, FIRST_STAGE, LIKENESS, WEAKEST, WHOLE
 from askrank.values.state import Look, State
-from askrank.values.weights import BIAS, FIRST_STAGE, LIKENESS, FusionParams
+from askrank.values.weights import FusionParams
 
 _BEYOND_DOUBT = math.log(0.95 / 0.05)
 _A_MISSING_WORD = {"picture": 1.0, "video": -0.5}
@@ -16,19 +16,20 @@ _A_MISSING_WORD = {"picture": 1.0, "video": -0.5}
 Clips' captions are vague, and theirs is too low for one, to which the model says yes readily."""
 
 
-def judged(item: CandidateRef, look: Look, state: State) -> tuple[dict[str, float], bool | None]:
-    """The candidate's signals, and its verdict. None where the models cannot tell."""
-    signals = {FIRST_STAGE: item.score or 0.0} | look.signals
+def judged(candidate: CandidateRef, look: Look, state: State) -> tuple[dict[str, float], bool | None]:
+    """The candidate's signals, and its verdict, which is None where the models cannot tell."""
+    signals = {FIRST_STAGE: candidate.score or 0.0} | look.signals
     if WHOLE not in signals:
         return signals, None
-    reading, encoded = state.readings[state.text_of(item)], state.plan.setup.first_stage not in ("scores", "order")
-    if encoded and reading.readable and not reading.is_question and not reading.names:
-        signals[LIKENESS] = likeness(signals[FIRST_STAGE], len(reading.subject.split()), state.plan.setup.media)
-    if is_match(signals, state.plan.weights):
-        # The threshold lets much doubt pass, but doubt alone confirms nothing.
-        return signals, LIKENESS in signals or "yes" in _answers(look.evidence) or None
-    # A "no" to words that the models cannot read says nothing about the picture.
-    return signals, False if reading.readable else None
+    query = state.parsed_for(candidate)
+    if state.first_stage == "encoder" and query.language_supported and not query.is_question and not query.names:
+        signals[LIKENESS] = likeness(signals[FIRST_STAGE], len(query.subject.split()), state.plan.fit_key.media)
+    if not is_match(signals, state.plan.params):
+        # A "no" to words that the models cannot read says nothing about the picture.
+        return signals, False if query.language_supported else None
+    # The threshold lets much doubt pass, but doubt alone confirms nothing.
+    is_confirmed = LIKENESS in signals or "yes" in _answers(look.evidence)
+    return signals, True if is_confirmed else None
 
 
 def doubts(refused: Iterable[Result]) -> list[str]:

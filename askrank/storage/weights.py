@@ -12,8 +12,9 @@ from askrank.values.errors import InputError, StoreError
 from askrank.values.outputs import OutputKind, check_output
 from askrank.values.saving import write_whole
 from askrank.values.settings import Settings, home
+from askrank.values.signals import FIRST_STAGE
 from askrank.values.text import read_text
-from askrank.values.weights import FIRST_STAGE, FitKey, FusionParams
+from askrank.values.weights import FitKey, FusionParams
 
 VERSION = 1
 _PER_LOGIT = 0.7
@@ -42,26 +43,26 @@ class FusionStore:
             signals = ", ".join(self.cautious.fusion)
             raise InputError(f"The {self.recipe} recipe has no signal {min(unknown)!r}. Its signals are: {signals}.")
 
-    def find(self, setup: FitKey, settings: Settings) -> FusionParams:
+    def find(self, key: FitKey, settings: Settings) -> FusionParams:
         given = settings.weights
         self.check(settings)
         if isinstance(given, Path) and not any(
-            (fit.recipe, fit.model) == (setup.recipe, setup.model) for fit in self._named[given]
+            (fit.recipe, fit.model) == (key.recipe, key.model) for fit in self._named[given]
         ):
-            raise InputError(
-                f"{given} has no weights for {setup.recipe} with {setup.model}. Fit them, or leave it out."
-            )
+            raise InputError(f"{given} has no weights for {key.recipe} with {key.model}. Fit them, or leave it out.")
         # Another encoder's scores can still be used as any system's are.
-        setups = [setup] if setup.first_stage == "order" else [setup, replace(setup, first_stage="scores")]
-        books = [self._named[given] if isinstance(given, Path) else {}, self._fitted]
-        found = next((book[setup] for book in books for setup in setups if setup in book), None)
-        found = found or self._cautious_for(setup)
-        return replace(found, fusion=found.fusion | given) if isinstance(given, dict) else found
+        keys = [key] if key.first_stage == "order" else [key, replace(key, first_stage="scores")]
+        sources = [self._named[given] if isinstance(given, Path) else {}, self._fitted]
+        found = next((source[key] for source in sources for key in keys if key in source), None)
+        found = found or self._cautious_for(key)
+        by_hand = given if isinstance(given, dict) else {}
+        # A signal that is newer than the fit keeps its recipe's weight.
+        return replace(found, fusion=self.cautious.fusion | found.fusion | by_hand)
 
-    def _cautious_for(self, setup: FitKey) -> FusionParams:
+    def _cautious_for(self, key: FitKey) -> FusionParams:
         """The margin is the encoder's, so a model that has no fit of its own takes it from one that has."""
         for other, fitted in self._fitted.items():
-            if replace(other, model=setup.model) == setup and fitted.margin is not None:
+            if replace(other, model=key.model) == key and fitted.margin is not None:
                 fusion = self.cautious.fusion | {FIRST_STAGE: _PER_LOGIT}
                 return replace(fitted, fusion=fusion, verdict=self.cautious.verdict, encoder_verdict={})
         return self.cautious
@@ -99,5 +100,5 @@ def save_weights(path: Path, fits: dict[FitKey, FusionParams]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and path.stat().st_size:
             fits = read_weights(path) | fits
-        saved = {"version": VERSION, "fits": [asdict(setup) | asdict(weights) for setup, weights in fits.items()]}
+        saved = {"version": VERSION, "fits": [asdict(key) | asdict(weights) for key, weights in fits.items()]}
         write_whole(path, f"{json.dumps(saved, indent=1)}\n".encode())

@@ -1,1 +1,12 @@
 """The record of a run, and its terminal and HTML views."""
+
+from askrank.values.ranking import Ranking
+
+
+def _notebook_view(ranking: Ranking) -> str:
+    from askrank.trace.report import notebook_view  # its media libraries are slow to import
+
+    return notebook_view(ranking)
+
+
+Ranking.html_view = staticmethod(_notebook_view)

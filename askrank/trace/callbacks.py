@@ -10,10 +10,15 @@ from askrank.values.steps import Call
 
 
 @asynccontextmanager
-async def child_runs(model: str, prompts: list[str]) -> AsyncIterator[list[Call]]:
-    """Starts a run for each prompt. They end with the calls that the caller adds to the list, or with its error."""
+async def child_runs(model: str, candidate_id: str | None, prompts: list[str]) -> AsyncIterator[list[Call]]:
+    """Start a run for each prompt. They end with the calls that the caller adds to the list, or with its error."""
     manager = get_async_callback_manager_for_config(ensure_config())
-    runs = await manager.on_llm_start({"name": model}, prompts, name=model) if manager.handlers and prompts else []
+    runs = []
+    if manager.handlers and prompts:
+        # Tracers look for the model's name in these two places.
+        provider, _, name = model.partition(":")
+        manager.add_metadata({"ls_provider": provider, "ls_model_name": name, "candidate": candidate_id}, inherit=False)
+        runs = await manager.on_llm_start({"name": model}, prompts, name=model, invocation_params={"model": name})
     calls: list[Call] = []
     try:
         yield calls

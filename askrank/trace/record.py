@@ -4,7 +4,7 @@ import json
 import math
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
 from os import PathLike
 from typing import Any, Self
@@ -24,7 +24,7 @@ VERSION = 1
 _MARK = '{"askrank_trace":'
 TRACE = OutputKind("trace", starts_with(_MARK), private=True)
 _EVENTS: dict[str, type[Event]] = {"started": Started, "step": Step, "finished": Finished, "failed": Failed}
-_RANKING_FIELDS = {field.name: field.type for field in fields(Ranking) if field.name not in ("steps", "candidates")}
+_RANKING_FIELDS = [field.name for field in fields(Ranking) if field.name not in ("steps", "candidates")]
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,8 @@ def _event(content: dict[str, Any], earlier: list[Event]) -> Event:
     if kind is not Finished:
         event: Event = _adapter(kind).validate_python(content)
         return event
-    saved = content["ranking"]
-    known = {
-        name: _adapter(hint).validate_python(saved[name]) for name, hint in _RANKING_FIELDS.items() if name in saved
-    }
-    return Finished(Ranking(**known, steps=tuple(event for event in earlier if isinstance(event, Step))))
+    steps = tuple(event for event in earlier if isinstance(event, Step))
+    return Finished(replace(Ranking.from_dict(content["ranking"]), steps=steps))
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

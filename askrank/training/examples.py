@@ -1,5 +1,6 @@
 """What `askrank tune` learns from: labelled items against the first stage's hard negatives."""
 
+import asyncio
 import math
 import zlib
 from collections.abc import Collection, Sequence
@@ -10,17 +11,17 @@ from scipy.special import log_softmax
 
 from askrank.evaluation.cases import Case, Cases
 from askrank.inference.context import Context
-from askrank.inference.media_input import media_input_of, media_of
-from askrank.nodes.answer import likelihoods_for
-from askrank.query.parsing import mid_sentence, read
+from askrank.media.opening import with_kinds
+from askrank.query.parsing import mid_sentence, parse
 from askrank.recipes.mmi.features import detections, frame_vectors, query_vector, region_vectors
 from askrank.recipes.mmi.matrices import spatial_score, temporal_score
 from askrank.recipes.mmi.skeletons import media_skeleton, said
 from askrank.recipes.mmi.terms import terms_of
+from askrank.recipes.verify import likelihoods_for
 from askrank.tools.hf.adapter import Balances
 from askrank.tools.protocols import Check, Likelihood, MediaInput
 from askrank.values.candidate import CandidateRef
-from askrank.values.errors import InputError
+from askrank.values.errors import InputError, MediaError
 
 _GRID = [step / 10 for step in range(11)]
 _TEMPORAL_WEIGHT, _SPATIAL_WEIGHT = 0.4, 0.1
@@ -83,15 +84,18 @@ def without(case: Case, ids: Collection[str]) -> Case:
 
 async def lesson_of(example: Example, context: Context) -> TrainingExample:
     """All that the other models give comes from the cache after the first time."""
-    reading, prompts = read(example.query), context.prompts
+    reading, prompts = parse(example.query), context.prompts
     check = "check_question" if reading.is_question else "check_query"
     subject = reading.subject if reading.is_question else mid_sentence(reading.subject)
-    query = await query_vector(example.query, context)
-    views = [await media_input_of(item, context.settings, context.cache) for item in example.items]
+    query = await query_vector(reading, context)
+    items, unreadable = await asyncio.to_thread(with_kinds, example.items, len(example.items))
+    if unreadable:
+        raise MediaError(unreadable[0].reason)
+    views = [await context.media_input(item) for item in items]
     asked, temporal, spatial = [], [], list[list[float] | None]()
-    for item, view in zip(example.items, views, strict=True):
-        question = Check(prompts.fill(check, media=media_of(view), query=subject))
-        asked.append((question, likelihoods_for(reading, view, context)[0]))
+    for item, view in zip(items, views, strict=True):
+        question = Check(prompts.fill(check, media=item.kind, query=subject))
+        asked.append((question, likelihoods_for(reading, item.kind, context)[0]))
         frames = await frame_vectors(item, context)
         temporal.append([temporal_score(frames, query, balance) for balance in _GRID])
         if regions := await detections(view, context):
@@ -99,8 +103,8 @@ async def lesson_of(example: Example, context: Context) -> TrainingExample:
             spatial.append([spatial_score(regions, features, query, balance)[0] for balance in _GRID])
         else:
             spatial.append(None)
-    terms = terms_of([reading.subject, *said(await media_skeleton([], views[0], context))])[:_MOST_TERMS]
-    listed = Likelihood(prompts.fill("answer_terms", media=media_of(views[0])), ", ".join(terms) or reading.subject)
+    terms = terms_of([reading.subject, *said(await media_skeleton([], views[0], items[0].kind, context))])[:_MOST_TERMS]
+    listed = Likelihood(prompts.fill("answer_terms", media=items[0].kind), ", ".join(terms) or reading.subject)
     return TrainingExample(views, asked, listed, temporal, spatial)
 
 

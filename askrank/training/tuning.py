@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from askrank.evaluation.cases import Cases
 from askrank.evaluation.trial import EvalRun, Progress, run_trial
 from askrank.graph.reranker import Reranker
-from askrank.inference.media_input import as_shown, media_input_of
+from askrank.inference.media_input import laid_out, media_input_of
 from askrank.runtime.model_queue import run_on_model_thread
 from askrank.storage.cache import key_of
 from askrank.tools.extras import import_extra
@@ -126,7 +126,7 @@ async def _name_of_run(examples: Sequence[Example], course: TrainConfig, reranke
     cards = [await reranker.context.card(role) for role in ("model", "encoder", "detector")]
     settings, queries = reranker.settings, [example.query for example in examples]
     views = [await media_input_of(item, settings, reranker.cache) for example in examples for item in example.items]
-    shown = [as_shown(view, settings).key for view in views]
+    shown = [laid_out(view, settings).key for view in views]
     return key_of(VERSION, course, cards, reranker.prompts.texts, settings.answer_tokens, queries, shown)[:12]
 
 
@@ -147,7 +147,11 @@ async def _lessons(examples: Sequence[Example], reranker: Reranker, progress: Pr
     lessons = []
     for example in examples:
         try:
-            lessons.append(await lesson_of(example, reranker.context.for_step({"without": []})))
+            lessons.append(
+                await lesson_of(
+                    example, replace(reranker.context.for_step(), settings=reranker.settings.changed({"without": []}))
+                )
+            )
         except MediaError as error:
             names = ", ".join(item.id for item in example.items)
             raise InputError(f"One of {names} cannot be read any more: {error}. Run the same command again.") from None
@@ -171,7 +175,7 @@ async def _train(
     async def contenders_of(lesson: TrainingExample) -> list[Contender]:
         # The features are those that searches use, and have probably cached already.
         model = reranker.models["model"]
-        prefixes = [await model.media_prefix(as_shown(view, reranker.settings)) for view in lesson.views]
+        prefixes = [await model.media_prefix(laid_out(view, reranker.settings)) for view in lesson.views]
         rows = zip(prefixes, lesson.asked, lesson.leads(balances), strict=True)
         return [Contender(prefix, *asked, lead) for prefix, asked, lead in rows]
 

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Content: TypeAlias = "str | PathLike[str] | bytes | Image"
-Media: TypeAlias = "Content | Callable[[], Content]"
+MediaData: TypeAlias = "str | PathLike[str] | bytes | Image"
+Media: TypeAlias = "MediaData | Callable[[], MediaData]"
+
+Kind: TypeAlias = Literal["picture", "video", "text"]
 
 FirstStage: TypeAlias = Literal["encoder", "scores", "order"]
 """Where the first ranking came from: askrank's own encoder, another system's scores, or the list's order alone."""
@@ -19,45 +21,50 @@ FirstStage: TypeAlias = Literal["encoder", "scores", "order"]
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A picture or video: a path, bytes, a PIL image, base64, a data URI, or a function that returns one of these.
+    """A picture or a video, a text, or both.
 
+    `media` is a path, bytes, a PIL image, base64, a data URI, or a function that returns one of these.
     Give a `score` (higher is better, on any scale) or a `distance` (lower is better) from your own first stage.
     `start` and `end` are seconds, and pick a span of a video.
     """
 
-    media: Media = field(repr=False)
+    media: Media | None = field(default=None, repr=False)
     score: float | None = None
     distance: float | None = None
     id: str | None = None
     start: float | None = None
     end: float | None = None
+    text: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content:
+    """One side of a comparison, as plain values: media with a place in its file, text, or both."""
+
+    source: str = ""
+    """What `askrank.media.sources.open_source` opens: a path, or a reference to media in memory. Empty for a text."""
+    text: str = ""
+    kind: Kind | None = None
+    """None until the media has been opened."""
+    start: float | None = None
+    end: float | None = None
+    times: tuple[float, ...] = ()
+    """A video's key frames in seconds, where the encoder has seen them."""
+    digest: str | None = None
+    """The hash of the file's bytes, where it is known already."""
 
 
 @dataclass(frozen=True)
-class CandidateRef:
+class CandidateRef(Content):
     """A candidate in the graph's state."""
 
     id: str
-    source: str
-    """What `askrank.media.sources.open_source` opens: a path, a data URI, or a reference to media held in memory."""
     score: float | None = None
-    start: float | None = None
-    end: float | None = None
-    digest: str | None = None
-    """The hash of the content, where it is known already."""
-    text: str | None = None
-    """Set when texts are ranked: every item then has the same source and a text of its own."""
-    times: tuple[float, ...] = ()
-    """The span's key frames in seconds, where the encoder has seen them."""
-    video: bool = False
-    """Set by the shortlist."""
+    """The first stage's score, which orders the candidates."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """What that was made from, by name, such as the encoder's "dense" logit."""
     position: int = 0
-    """Its place in the list that was handed in."""
-
-    @property
-    def media(self) -> str:
-        """What the prompts call it."""
-        return "video" if self.video else "picture"
+    """Its index in the list that was handed in."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What `astream` yields and a trace holds: `Started`, a `Step` as each node ends, then `Finished` or `Failed`."""
+"""What `astream` yields: `Started`, a `Step` as each node ends, `Retrieved` early on, then `Finished` or `Failed`."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -16,6 +16,13 @@ class Started:
 
 
 @dataclass(frozen=True)
+class Retrieved:
+    """The first stage's ranking, before any candidate has been looked at. A trace has it in the `retrieve` step."""
+
+    ranking: Ranking
+
+
+@dataclass(frozen=True)
 class Finished:
     ranking: Ranking
 
@@ -27,4 +34,4 @@ class Failed:
     error: str
 
 
-Event: TypeAlias = Started | Step | Finished | Failed
+Event: TypeAlias = Started | Retrieved | Step | Finished | Failed

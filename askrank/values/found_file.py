@@ -8,7 +8,7 @@ from typing import Any
 
 from askrank.values.addresses import is_this_machine, ollama_address
 from askrank.values.errors import InputError
-from askrank.values.roles import ROLES, naming_role
+from askrank.values.roles import Role, naming_role
 
 _HARMLESS = {
     *("recipe", "precision", "languages", "adapter", "margin", "only_matches", "fusion", "weights", "without"),
@@ -29,7 +29,7 @@ _MOST_FOR_A_SERVER = {
     "concurrency": 4,
     "retries": 3,
 }
-_ALLOWED = {*ROLES, *_HARMLESS, *_LOCAL_ONLY, *_MOST_FOR_A_SERVER}
+_ALLOWED = {*_HARMLESS, *_LOCAL_ONLY, *_MOST_FOR_A_SERVER}
 
 _IN_PROCESS = ("hf:", "flag:", "open_clip:")
 _OLLAMA_CLOUD = re.compile(r"[:-]cloud\s*$", re.IGNORECASE)
@@ -45,19 +45,19 @@ class FoundFile:
     def refusal(self, reason: str) -> InputError:
         return InputError(f"{self.path} {reason}, so it is used only if you name it: --config {self.path.name}")
 
-    def check(self, settings: Mapping[str, Any]) -> None:
+    def check(self, settings: Mapping[str, Any], roles: Mapping[str, Role]) -> None:
         """Refuse the file unless its part in these settings is harmless."""
-        for reason in _objections(self.names, settings):
+        for reason in _objections(self.names, settings, roles):
             raise self.refusal(reason)
 
 
-def _objections(names: Collection[str], settings: Mapping[str, Any]) -> Iterator[str]:
+def _objections(names: Collection[str], settings: Mapping[str, Any], roles: Mapping[str, Role]) -> Iterator[str]:
     for name in names:
-        if name not in _ALLOWED:
+        if name not in _ALLOWED and name not in roles:
             yield f"sets {name}"
 
-    for role in ROLES:
-        source = naming_role(role, settings)
+    for role in roles:
+        source = naming_role(role, roles, settings)
         model = settings[source]
         is_local = _runs_here(model, settings["places"].get(role) or settings["places"].get(source))
         if source in names and not is_local:

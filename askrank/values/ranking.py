@@ -1,14 +1,17 @@
 """What a query returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from typing import Any, overload
+from typing import Any, ClassVar, TypeVar, overload
 
 from pydantic import TypeAdapter
 
 from askrank.values.candidate import Skipped
+from askrank.values.plain import to_json
 from askrank.values.steps import Step
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,28 @@ class Result:
     """Each signal as measured."""
     parts: dict[str, float] = field(default_factory=dict)
     """Each signal's weighted part in the fused score. Empty for a result that was no contender."""
-    skeletons: Skeletons | None = None
-    regions: tuple[Region, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    """What the recipe adds, as plain JSON."""
     source: str = field(default="", repr=False)
     """Where the media is, for `askrank.media.sources.open_source`."""
     position: int = 0
-    """Its place in the list of candidates that was handed in."""
+    """Its index in the list of candidates that was handed in."""
+
+    @property
+    def skeletons(self) -> Skeletons | None:
+        """The detail of that name, as a typed value."""
+        return _read(Skeletons, self.details["skeletons"]) if "skeletons" in self.details else None
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        """The detail of that name, as typed values."""
+        return tuple(_read(Region, region) for region in self.details.get("regions", ()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields as plain JSON, with the details among them and without the source."""
+        values: dict[str, Any] = to_json(self)
+        del values["source"]
+        return {**values.pop("details"), **values}
 
 
 @dataclass(frozen=True)
@@ -94,6 +113,9 @@ class Ranking(Sequence[Result]):
     candidates: tuple[Any, ...] = field(default=(), repr=False, compare=False)
     """As they were handed in. Holding them keeps in-memory media there for a report."""
 
+    html_view: ClassVar[Callable[["Ranking"], str | None]] = staticmethod(lambda ranking: None)
+    """What a notebook shows. `askrank.trace`, which every source of rankings imports, sets it to the report."""
+
     @overload
     def __getitem__(self, index: int) -> Result: ...
     @overload
@@ -106,8 +128,9 @@ class Ranking(Sequence[Result]):
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Ranking":
-        """Read the graph's output."""
-        return _reader().validate_python(values)
+        """Read the graph's output, a trace's ranking, or what `to_dict` gave."""
+        results = [_with_details(result) for result in values.get("results", ())]
+        return _read(cls, values | {"results": results})
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -115,7 +138,7 @@ class Ranking(Sequence[Result]):
             "query": self.query,
             "seconds": round(self.seconds, 3),
             "skipped": [asdict(skipped) for skipped in self.skipped],
-            "results": [{k: v for k, v in asdict(result).items() if k != "source"} for result in self.results],
+            "results": [result.to_dict() for result in self.results],
             "failed": [asdict(failed) for failed in self.failed],
             "looks": self.looks,
             "found": self.found,
@@ -124,12 +147,19 @@ class Ranking(Sequence[Result]):
             "notes": list(self.notes),
         }
 
-    def _repr_html_(self) -> str:
-        from askrank.trace.report import notebook_view
-
-        return notebook_view(self)
+    def _repr_html_(self) -> str | None:
+        return Ranking.html_view(self)
 
 
-@cache
-def _reader() -> TypeAdapter[Ranking]:
-    return TypeAdapter(Ranking)
+def _with_details(result: dict[str, Any]) -> dict[str, Any]:
+    """Gather the keys that are no field of a `Result` under its details."""
+    others = {name: value for name, value in result.items() if name not in Result.__dataclass_fields__ and value}
+    return result | {"details": result.get("details", {}) | others}
+
+
+def _read(kind: type[Value], plain: Any) -> Value:
+    value: Value = _adapter(kind).validate_python(plain)
+    return value
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -1,26 +1,19 @@
-"""The roles that models play."""
+"""The roles that models play. A setting that names a model is annotated with its `Role`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-ROLES = {
-    "model": "model",
-    "encoder": "encoder",
-    "scorer": "scorer",
-    "embedder": "embedder",
-    "detector": "detector",
-    "writer": "model",
-    "describer": "model",
-    "video_describer": "model",
-}
-"""By role, the kind of back end that plays it."""
 
-STANDS_IN = {"writer": "model", "describer": "model", "video_describer": "describer"}
-"""By role, the one whose model it uses when it has none of its own."""
+@dataclass(frozen=True)
+class Role:
+    kind: str
+    """The kind of back end that plays it: a key of `askrank.tools.registry.BACKENDS`."""
+    stand_in: str | None = None
+    """The role whose model it uses when it has none of its own."""
 
 
-def naming_role(role: str, settings: Mapping[str, Any]) -> str:
+def naming_role(role: str, roles: Mapping[str, Role], settings: Mapping[str, Any]) -> str:
     """The role whose setting names the model that plays `role`."""
-    while not settings[role] and role in STANDS_IN:
-        role = STANDS_IN[role]
-    return role
+    stand_in = roles[role].stand_in
+    return naming_role(stand_in, roles, settings) if stand_in and not settings[role] else role

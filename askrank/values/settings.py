@@ -11,7 +11,6 @@ import platformdirs
 from pydantic import (
     BaseModel,
     ConfigDict,
-    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -20,9 +19,10 @@ from pydantic import (
     field_validator,
 )
 
-from askrank.values.errors import InputError
+from askrank.values.errors import InputError, StoreError
 from askrank.values.found_file import FoundFile
 from askrank.values.paths import expand_path
+from askrank.values.roles import Role
 from askrank.values.text import read_text
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
@@ -49,28 +49,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-PER_CALL = {
-    *("k", "max_looks", "margin", "explain", "only_matches", "fusion", "weights"),
-    *("questions", "without", "frames", "fps", "tile_frames", "timeout"),
-}
-
 
 class Settings(BaseModel):
-    """docs/settings.md explains each one."""
+    """The settings that all recipes share. A recipe adds its own in a subclass. docs/settings.md explains each."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     recipe: str = "verify"
 
-    # Models by role. The writer and the describer default to `model`.
-    model: str = DEFAULT_MODEL
-    encoder: str = DEFAULT_ENCODER
-    writer: str | None = None
-    describer: str | None = None
-    video_describer: str | None = None
-    scorer: str = "hf:cross-encoder/ms-marco-MiniLM-L6-v2"
-    embedder: str = "hf:sentence-transformers/all-MiniLM-L6-v2"
-    detector: str = "hf:facebook/detr-resnet-50"
+    # Models by role
+    model: Annotated[str, Role("model")] = DEFAULT_MODEL
+    encoder: Annotated[str, Role("encoder")] = DEFAULT_ENCODER
+    writer: Annotated[str | None, Role("model", stand_in="model")] = None
     adapter: Path | None = None
     places: dict[str, str] = {}
     """By role: a device ("cuda:1"), a device map ("auto"), or a server's address."""
@@ -94,14 +84,6 @@ class Settings(BaseModel):
     """Parts of the recipe to leave out, for ablations."""
     description_tokens: PositiveInt = 80
     answer_tokens: PositiveInt = 24
-
-    # The mmi recipe
-    textual_questions: tuple[str, ...] = ()
-    visual_questions: tuple[str, ...] = ()
-    """Your own, which join the pools."""
-    temporal_balance: Annotated[float, Field(ge=0, le=1)] | None = None
-    spatial_balance: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Lambda and alpha. By default the adapter's, or a half."""
 
     # What the models are shown
     resolution: PositiveInt | None = None
@@ -143,15 +125,28 @@ class Settings(BaseModel):
             return settings
 
         found = FoundFile(path, tuple(from_file))
-        found.check(dict(settings))
+        found.check(dict(settings), cls.roles())
         logging.getLogger("askrank").warning("Using %s from %s.", ", ".join(found.names), path)
         return settings.model_copy(update={"found_file": found})
 
-    def for_call(self, options: dict[str, Any]) -> Self:
-        """These settings with one call's own options."""
-        if fixed := options.keys() - PER_CALL:
-            raise InputError(f"{fixed.pop()!r} cannot be set for one call. These can: {', '.join(sorted(PER_CALL))}.")
-        return self._checked(dict(self) | options) if options else self
+    @classmethod
+    def roles(cls) -> dict[str, Role]:
+        """The settings that name a model."""
+        marks = ((name, mark) for name, field in cls.model_fields.items() for mark in field.metadata)
+        return {name: mark for name, mark in marks if isinstance(mark, Role)}
+
+    @classmethod
+    def including(cls, other: type["Settings"]) -> type[Self]:
+        """A class with these settings and those of `other`."""
+        if issubclass(cls, other):
+            return cls
+        return type(
+            cls.__name__, (other,) if issubclass(other, cls) else (other, cls), {"__module__": other.__module__}
+        )
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A checked copy with these changes."""
+        return self._checked({**dict(self), **changes}) if changes else self
 
     @classmethod
     def _checked(cls, values: dict[str, Any], file: Path | None = None, from_file: Container[str] = ()) -> Self:
@@ -165,7 +160,11 @@ class Settings(BaseModel):
 def home() -> Path:
     """The folder that holds all of askrank's state. Only its owner can read it."""
     folder = expand_path(os.environ.get("ASKRANK_HOME") or platformdirs.user_cache_dir("askrank"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        advice = "Set ASKRANK_HOME to a folder that can be written."
+        raise StoreError(f"Cannot make askrank's folder {folder}: {error.strerror}. {advice}") from error
     return folder
 
 

@@ -2,19 +2,21 @@
 
 import operator
 import re
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NotRequired, Required, TypeAlias
 
-from langgraph.channels import EphemeralValue
+from langgraph.channels.delta import DeltaChannel
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # before Python 3.12, pydantic makes no schema from typing's
 
-from askrank.values.candidate import CandidateRef, FirstStage, Skipped
+from askrank.values.candidate import CandidateRef, FirstStage, Kind, Skipped
 from askrank.values.errors import InputError
-from askrank.values.ranking import Evidence, Region, Skeletons
+from askrank.values.plain import to_json
+from askrank.values.ranking import Evidence
 from askrank.values.weights import FitKey, FusionParams
 
 Update: TypeAlias = dict[str, Any]
+"""What a node returns: the channels that it changes."""
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,24 @@ class ParsedQuery:
     is_question: bool = False
     phrases: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
-    """Words that a picture cannot settle."""
-    readable: bool = True
-    """Whether it is in a language that the models read."""
-    skeleton: tuple[Evidence, ...] = ()
-    """The `mmi` recipe's answers about it."""
+    """People's names, which a picture cannot settle."""
+    language_supported: bool = True
+    answers: tuple[Evidence, ...] = ()
+    """What a recipe has asked a model about the text itself."""
 
 
 @dataclass(frozen=True)
 class Question:
+    """A question for the vision model. A closed one is answered yes or no."""
+
     text: str
     phrase: str | None = None
     """The key phrase that it is about. A closed question without one is about the whole query."""
     closed: bool = True
     about: str | None = None
-    """When texts are ranked, the one that it was written for."""
-    media: str | None = None
-    """If its words suit only a "picture" or only a "video"."""
+    """If it was written for one candidate's text, that text."""
+    media: Kind | None = None
+    """If its words suit only a picture or only a video."""
 
 
 @dataclass(frozen=True)
@@ -52,43 +55,61 @@ class Look:
     evidence: tuple[Evidence, ...] = ()
     signals: dict[str, float] = field(default_factory=dict)
     description: str = ""
-    skeletons: Skeletons | None = None
-    regions: tuple[Region, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    """Whatever else the recipe wants in the result, as plain JSON."""
     failed: str | None = None
+    """Why a model's call failed."""
     unreadable: str | None = None
+    """Why the media could not be read."""
 
     def with_signals(self, signals: dict[str, float]) -> "Look":
         return replace(self, signals=self.signals | signals)
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What the shortlist decided. The counts are from the top of `State.items`."""
+class LookCounts:
+    """How many candidates get each treatment, from the top of the first stage's order."""
 
-    setup: FitKey = field(default_factory=FitKey)
     contenders: int = 0
+    """Close enough to the leader to be reordered."""
     looks: int = 0
-    weights: FusionParams = field(default_factory=FusionParams)
-    options: dict[str, Any] = field(default_factory=dict)
-    """The call's own options, which later nodes see in their settings and prompts."""
-    explained: int = 0
-    """How many of the best results get evidence for each key phrase."""
+    """Shown to the vision model."""
     detailed: int = 0
-    """How many candidates are asked about the key phrases in their first look."""
+    """Asked about the key phrases in their first look."""
+    explained: int = 0
+    """Given evidence for each key phrase. These are counted in the final order."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the shortlist decided."""
+
+    fit_key: FitKey = field(default_factory=FitKey)
+    params: FusionParams = field(default_factory=FusionParams)
+    counts: LookCounts = field(default_factory=LookCounts)
 
 
 class Input(TypedDict, total=False):
-    """A candidate is a path, a data URI, or a dict with the fields of `CandidateRef`."""
+    """The keys that the graph reads from its host. The candidates are anything that `Reranker.rerank` takes."""
 
     query: Required[str]
-    candidates: Required[Annotated[list[Any], EphemeralValue]]
-    first_stage: NotRequired[Annotated[FirstStage | None, EphemeralValue]]
-    options: NotRequired[Annotated[dict[str, Any], EphemeralValue]]
+    candidates: Required[list[Any]]
+    first_stage: NotRequired[FirstStage | None]
+    options: NotRequired[dict[str, Any]]
 
 
 class Output(TypedDict):
+    """The key that the graph writes for its host."""
+
     ranking: dict[str, Any]
     """The fields of a `Ranking`, which `Ranking.from_dict` reads."""
+
+
+class CheckedInput(Input):
+    """The input as plain values, with the data URIs taken out of the candidates."""
+
+    data_uris: NotRequired[Annotated[list[str], DeltaChannel(lambda _, writes: writes[-1])]]
+    """For a run that may be resumed. A checkpointer stores this kind of channel once, and not at every step."""
 
 
 _QUESTIONS = TypeAdapter(list[Question | str])
@@ -96,85 +117,99 @@ _OPEN = re.compile(r"\s*(what|which|who|whose|where|when|why|how|describe)\b", r
 
 
 def _replace_questions(old: list[Any], new: Any) -> Any:
-    """A person's edit may hold plain texts. One that was there already stays the question that it was."""
+    """Take a node's or a person's new list. A plain text that was there already stays the question that it was."""
     try:
         given = _QUESTIONS.validate_python(new)
     except ValidationError:
         raise InputError("The questions must be a list of texts, or of dicts with the fields of Question.") from None
     known = {question["text"]: Question(**question) for question in old}
-    questions = [known.get(q, Question(q, closed=not _OPEN.match(q))) if isinstance(q, str) else q for q in given]
-    if not all(question.text.strip() for question in questions):
-        raise InputError("One of the questions is empty. Write it, or leave it out.")
-    return plain(questions)
-
-
-class State(BaseModel):
-    query: str = ""
-    # These three last for one step only, so that a thread's next run never inherits them.
-    candidates: Annotated[list[Any], EphemeralValue] = []
-    first_stage: Annotated[FirstStage | None, EphemeralValue] = None
-    options: Annotated[dict[str, Any], EphemeralValue] = {}
-
-    items: list[CandidateRef] = []
-    """The readable candidates, in the first stage's order."""
-    skipped: list[Skipped] = []
-    plan: Plan = Plan()
-    readings: dict[str, ParsedQuery] = {}
-    """By text: the query, or each of the texts that are ranked."""
-    questions: Annotated[list[Question], _replace_questions] = []
-    looks: Annotated[dict[str, Look], operator.or_] = {}
-    """By place in `items`."""
-    models: Annotated[dict[str, str], operator.or_] = {}
-    dropped: list[dict[str, str]] = []
-    """The Uncertain answers."""
-    notes: list[str] = []
-    ranking: dict[str, Any] = {}
-
-    def text_of(self, item: CandidateRef) -> str:
-        return self.query if item.text is None else item.text
-
-    def questions_for(self, item: CandidateRef) -> list[Question]:
-        return [q for q in self.questions if q.about in (None, item.text) and q.media in (None, item.media)]
-
-    def task(self, index: int) -> "Task":
-        """The first look at one candidate."""
-        item = self.items[index]
-        questions = self.questions_for(item)
-        about_the_whole = [question for question in questions if question.phrase is None]
-        return Task(
-            key=str(index),
-            item=item,
-            reading=self.readings[self.text_of(item)],
-            questions=questions if index < self.plan.detailed else about_the_whole or questions,
-            contender=self.plan.contenders > 1 and index < self.plan.contenders,
-            plan=self.plan,
-        )
-
-    def seen(self) -> dict[str, tuple[CandidateRef, Look]]:
-        """The candidates that were looked at without failure, by their key in `looks`."""
-        good = sorted(int(key) for key, look in self.looks.items() if not look.failed and not look.unreadable)
-        return {str(place): (self.items[place], self.looks[str(place)]) for place in good}
+    questions = []
+    for question in given:
+        if isinstance(question, str):
+            question = known.get(question) or Question(question, closed=not _OPEN.match(question))
+        if not question.text.strip():
+            raise InputError("One of the questions is empty. Write it, or leave it out.")
+        questions.append(question)
+    return to_json(questions)
 
 
 class Task(BaseModel):
     """What the answer step gets for one candidate."""
 
     key: str
-    item: CandidateRef
-    reading: ParsedQuery
+    """Where the outcome goes in `State.looks`."""
+    candidate: CandidateRef
+    query: ParsedQuery
     questions: list[Question]
-    contender: bool
-    plan: Plan
+    is_contender: bool
+    has_own_text: bool
+    """Whether `query` is this candidate's text, and so differs from the other candidates'."""
 
 
-def plain(value: Any) -> Any:
-    """As dicts, lists and scalars, which any checkpointer can hold."""
-    if isinstance(value, str | int | None):
-        return value
-    if isinstance(value, float):
-        return float(value)  # numpy's are a subclass
-    if isinstance(value, list | tuple):
-        return [plain(part) for part in value]
-    if isinstance(value, dict) or is_dataclass(value) or isinstance(value, BaseModel):
-        return {key: plain(part) for key, part in (value if isinstance(value, dict) else vars(value)).items()}
-    return value
+class State(BaseModel):
+    """What a node reads."""
+
+    query: str | CandidateRef = ""
+    """A text, or the media for which texts are ranked."""
+    candidates: list[CandidateRef] = []
+    """After `retrieve`, only those that can move, in the first stage's order."""
+    first_stage: FirstStage | None = None
+
+    parsed: dict[str, ParsedQuery] = {}
+    """By text: the query, or each of the texts that are ranked."""
+    plan: Plan = Plan()
+    questions: Annotated[list[Question], _replace_questions] = []
+    looks: Annotated[dict[str, Look], operator.or_] = {}
+    """By index in `candidates`. The keys are texts, as in JSON."""
+    dropped: list[dict[str, str]] = []
+    """The Uncertain answers."""
+    skipped: list[Skipped] = []
+    incomplete: str | None = None
+    """Why a closer candidate may be missing. "Nothing matches" cannot then be said."""
+    models: Annotated[dict[str, str], operator.or_] = {}
+    notes: list[str] = []
+
+    @property
+    def label(self) -> str:
+        """What the ranking calls the query."""
+        return self.query if isinstance(self.query, str) else self.query.id
+
+    def text_for(self, candidate: CandidateRef) -> str:
+        """The words that are checked against the media: the query's, or if it has none, the candidate's."""
+        return self.query if isinstance(self.query, str) else candidate.text
+
+    def parsed_for(self, candidate: CandidateRef) -> ParsedQuery:
+        return self.parsed[self.text_for(candidate)]
+
+    def questions_for(self, candidate: CandidateRef) -> list[Question]:
+        about_it = (question for question in self.questions if question.about in (None, candidate.text))
+        return [question for question in about_it if question.media in (None, candidate.kind)]
+
+    def task(self, index: int) -> Task:
+        """The first look at one candidate."""
+        candidate, counts = self.candidates[index], self.plan.counts
+        questions = self.questions_for(candidate)
+        about_the_whole = [question for question in questions if question.phrase is None]
+        return Task(
+            key=str(index),
+            candidate=candidate,
+            query=self.parsed_for(candidate),
+            questions=questions if index < counts.detailed else about_the_whole or questions,
+            is_contender=counts.contenders > 1 and index < counts.contenders,
+            has_own_text=not isinstance(self.query, str),
+        )
+
+    def seen(self) -> dict[str, tuple[CandidateRef, Look]]:
+        """The candidates that were looked at without failure, by their key in `looks`."""
+        good = sorted(int(key) for key, look in self.looks.items() if not look.failed and not look.unreadable)
+        return {str(index): (self.candidates[index], self.looks[str(index)]) for index in good}
+
+
+class FullState(State):
+    """Every channel. Only the steps that count or list all the candidates are given these further ones."""
+
+    options: dict[str, Any] = {}
+    """The call's own options, from which a resumed run makes its context."""
+    rest: list[Any] = []
+    """The candidates below those that can move, as the plain form of `CandidateRef`."""
+    ranking: dict[str, Any] = {}

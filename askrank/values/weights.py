@@ -2,10 +2,6 @@
 
 from dataclasses import dataclass, field
 
-FIRST_STAGE = "first_stage"
-LIKENESS = "likeness"
-BIAS = "bias"
-
 
 @dataclass(frozen=True)
 class FitKey:

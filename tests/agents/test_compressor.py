@@ -12,7 +12,7 @@ from langchain_core.documents import Document
 
 from askrank import Candidate
 from askrank.agents import AskRankCompressor
-from askrank.agents.documents import candidate_of
+from askrank.graph.documents import candidate_in
 from askrank.values.errors import InputError
 from tests.fakes import ColourModel, fake_reranker, swatch, swatches
 
@@ -114,8 +114,8 @@ def test_media_in_every_form(files, form, tmp_path):
 
 def test_a_url_is_media_only_when_asked_and_a_span_is_read():
     document = Document("", metadata={"source": "https://example.invalid/a.mp4?v=1", "start": 2, "end": 4.5})
-    assert candidate_of(document, 0, None, fetch_urls=False) is None
-    candidate = candidate_of(document, 0, None, fetch_urls=True)
+    assert candidate_in(document, None, fetch_urls=False) is None
+    candidate = candidate_in(document, None, fetch_urls=True)
     assert (candidate.start, candidate.end) == (2.0, 4.5)
 
 

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TypedDict
@@ -36,6 +37,10 @@ def hosting(graph, **options):
     builder = StateGraph(Host)
     builder.add_sequence([("rerank", graph), ("pick", lambda state: {"best": state["ranking"]["results"][0]["id"]})])
     return builder.add_edge(START, "rerank").compile(**options)
+
+
+def untimed(output):
+    return replace(Ranking.from_dict(output["ranking"]), seconds=0)
 
 
 @pytest.fixture
@@ -72,7 +77,7 @@ def test_a_reused_thread_starts_afresh(files, saver):
     first = graph.invoke({"query": "blue", "candidates": files, "first_stage": "order", "options": options}, THREAD)
     assert first["ranking"]["results"][0]["evidence"][0]["question"] == "Old: blue?"
     second = {"query": "a red wall", "candidates": files[:2]}
-    assert graph.invoke(second, THREAD) == reranker.build_graph().invoke(second)
+    assert untimed(graph.invoke(second, THREAD)) == untimed(reranker.build_graph().invoke(second))
 
 
 def test_a_thread_starts_afresh_after_a_run_that_failed_at_once(files, saver):
@@ -81,7 +86,7 @@ def test_a_thread_starts_afresh_after_a_run_that_failed_at_once(files, saver):
     with pytest.raises(InputError, match="empty"):
         graph.invoke({"query": " ", "candidates": files, "first_stage": "order", "options": {"limit": 1}}, THREAD)
     second = {"query": "a blue wall", "candidates": files}
-    assert graph.invoke(second, THREAD) == reranker.build_graph().invoke(second)
+    assert untimed(graph.invoke(second, THREAD)) == untimed(reranker.build_graph().invoke(second))
 
 
 KILLED = """
@@ -114,7 +119,7 @@ def test_a_killed_run_resumes_without_asking_again(files, saver, tmp_path):
     resumed = fake_reranker(model=model, cache_gigabytes=0).build_graph(checkpointer=saver).invoke(None, THREAD)
     assert {colour for _, colour in model.asked} == {"blue"}
     given = {"query": "a blue wall", "candidates": files, "first_stage": "order"}
-    assert resumed == fake_reranker().build_graph().invoke(given)
+    assert untimed(resumed) == untimed(fake_reranker().build_graph().invoke(given))
 
 
 @pytest.mark.parametrize("edited", [Question("Is it green?"), {"text": "Is it green?"}, "Is it green?"])

@@ -281,7 +281,10 @@ async def test_events_come_as_each_step_ends(files):
     events = [event async for event in fake_reranker(max_looks=2).astream("red", files)]
     assert (type(events[0]), type(events[-1])) == (Started, Finished)
     nodes = [event.node for event in events if isinstance(event, Step)]
-    assert nodes == ["shortlist", "extract_phrases", "write_questions", "answer", "answer", "drop_uncertain", "fuse"]
+    assert (
+        " ".join(nodes)
+        == "parse_query retrieve shortlist extract_phrases write_questions answer answer drop_uncertain fuse"
+    )
 
 
 async def test_a_stream_that_fails_says_so_and_then_raises(files):

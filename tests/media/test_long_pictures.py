@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from askrank import Library
-from askrank.inference.media_input import as_shown, media_input_of
+from askrank.inference.media_input import laid_out, media_input_of
 from askrank.media import long_pictures
 from askrank.media.read import read_frames, read_spans
 from askrank.storage.cache import Cache
@@ -30,7 +30,7 @@ def red_share(picture):
 
 
 async def shown_to_the_model(item, side):
-    view = as_shown(await media_input_of(item, Settings(), Cache(0)), Settings())
+    view = laid_out(await media_input_of(item, Settings(), Cache(0)), Settings())
     assert view.times == ()
     return view.read(side)
 
@@ -41,7 +41,7 @@ async def test_both_models_see_the_subject_at_a_usable_size(tmp_path, size):
     (span,) = read_spans(source, 224, frames=8, longest=30)
     assert max(map(red_share, span.frames)) > 0.6
     assert min(span.frames[-1].size) > 200
-    (picture,) = await shown_to_the_model(CandidateRef("a", source, times=span.times), 512)
+    (picture,) = await shown_to_the_model(CandidateRef("a", source=source, times=span.times), 512)
     assert max(picture.size) == 512
     assert red_share(picture) * picture.width * picture.height > 120**2
 
@@ -51,7 +51,7 @@ async def test_ordinary_pictures_are_left_whole(tmp_path, size):
     scene(1, size).save(source := str(tmp_path / "a.jpg"))
     (span,) = read_spans(source, 224, frames=8, longest=30)
     assert (span.times, len(span.frames)) == ((), 1)
-    assert await shown_to_the_model(CandidateRef("a", source), 512) == read_frames(source, (), 512)
+    assert await shown_to_the_model(CandidateRef("a", source=source), 512) == read_frames(source, (), 512)
 
 
 @given(st.integers(81, 1000), st.floats(0, 1), st.booleans())

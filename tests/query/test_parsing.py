@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askrank.nodes.drop_uncertain import closed_answer, is_uncertain
-from askrank.nodes.extract_phrases import own_phrases, parts_of
 from askrank.query.names import possible_names, without_names
-from askrank.query.parsing import read, words
+from askrank.query.parsing import parse, words
+from askrank.query.phrases import own_phrases, parts_of
 from askrank.recipes.visa.write_open_questions import valid_questions
+from askrank.scoring.answers import closed_answer, is_uncertain
 from askrank.values.errors import InputError
 
 
@@ -27,27 +27,27 @@ from askrank.values.errors import InputError
     ],
 )
 def test_a_request_reads_like_the_description_inside_it(query):
-    assert (read(query).subject, read(query).is_question) == ("a red car", False)
+    assert (parse(query).subject, parse(query).is_question) == ("a red car", False)
 
 
 @pytest.mark.parametrize(
     "caption", ["show dogs in a ring", "search and rescue team", "how to fold a shirt", "find", "What a sunset"]
 )
 def test_captions_that_start_like_requests_stay_whole(caption):
-    assert (read(caption).subject, read(caption).is_question) == (caption, False)
+    assert (parse(caption).subject, parse(caption).is_question) == (caption, False)
 
 
 @pytest.mark.parametrize(
     "query", ["Which slide shows 3.5%?", "which slide shows 3.5%", "show me which slide shows 3.5%"]
 )
 def test_a_question(query):
-    assert (read(query).subject, read(query).is_question) == ("Which slide shows 3.5%?", True)
+    assert (parse(query).subject, parse(query).is_question) == ("Which slide shows 3.5%?", True)
 
 
 @given(st.text())
 def test_any_query_is_read_or_refused(query):
     try:
-        assert read(query).subject.strip()
+        assert parse(query).subject.strip()
     except InputError as error:
         assert "empty" in str(error)
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askrank import Candidate
-from askrank.scoring.fusion import centred, min_max, standard
+from askrank.scoring.fusion import centred, min_max, z_scores
 from askrank.scoring.verdict import is_match, likeness
 from askrank.values.weights import FusionParams
 from tests.fakes import fake_reranker, swatches
@@ -35,7 +35,7 @@ def test_min_max_scales_both_scores_over_the_top_k(tmp_path, below):
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.integers(1, 20))
 def test_standard_scores_keep_the_order_on_any_scale(values, among):
-    scores = standard(sorted(values, reverse=True), among)
+    scores = z_scores(sorted(values, reverse=True), among)
     assert scores == sorted(scores, reverse=True)
     assert all(abs(score) <= 1e6 for score in scores)
 

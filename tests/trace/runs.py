@@ -5,6 +5,7 @@ from dataclasses import replace
 from askrank.trace.record import Run
 from askrank.values.candidate import Skipped
 from askrank.values.events import Finished, Started
+from askrank.values.plain import to_json
 from askrank.values.ranking import Evidence, Ranking, Region, Result, Skeletons
 from askrank.values.steps import Call, Step
 
@@ -28,10 +29,18 @@ def ranking(sources=("cat.png", "cup.png", "rocket.png", "clip.mp4")):
         ("cat",),
     )
     regions = (Region("cat", (0.1, 0.2, 0.6, 0.9), 0.8),)
-    first = Result("pets/cat.png", 1, 3, 0.91, True, evidence=evidence(4.2, 0.3, 2.5), skeletons=skeletons)
+    first = Result(
+        "pets/cat.png",
+        1,
+        3,
+        0.91,
+        True,
+        evidence=evidence(4.2, 0.3, 2.5),
+        details=to_json({"skeletons": skeletons, "regions": regions}),
+    )
     second = Result("cup.png", 2, 1, 0.34, False, evidence=evidence(-3.1, -1.2, -2.0))
     results = (
-        replace(first, signals={"encoder": 8.1, "check": 2.5}, parts={"encoder": -0.25, "check": 1.5}, regions=regions),
+        replace(first, signals={"encoder": 8.1, "check": 2.5}, parts={"encoder": -0.25, "check": 1.5}),
         replace(second, signals={"encoder": 9.0, "check": -2.0}, parts={"encoder": 0.25, "check": -1.5}),
         Result("rocket.png", 3, 2, 0.2, failed="the server answered 500"),
         Result("clip.mp4", 4, 4, 0.05, start=0.0, end=1.5),
@@ -73,7 +82,8 @@ def saying(text, source=""):
     result = Result(
         text, 1, 2, 0.5, evidence=(said,), failed=text, signals={text: 1.0}, parts={text: 1.0}, source=str(source)
     )
-    result = replace(result, skeletons=Skeletons((said,), (said,), (text,)), regions=(Region(text, (0, 0, 1, 1), 1),))
+    details = {"skeletons": Skeletons((said,), (said,), (text,)), "regions": [Region(text, (0, 0, 1, 1), 1)]}
+    result = replace(result, details=to_json(details))
     output = {text: text, "dropped": [{"id": text, "question": text, "answer": text}]}
     step = Step(text, START, 1.0, text, {text: text}, output, (Call(text, "write", text, text),), text)
     skipped = (Skipped(text, text),)

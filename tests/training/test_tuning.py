@@ -101,7 +101,7 @@ def test_an_adapter_leaves_the_mean_log_odds_of_its_examples_where_it_was(folder
 def test_a_reloaded_adapter_gives_the_trainers_scores(folder, architecture):
     name, settings = tiny.save(architecture, folder / "model"), Settings(precision="float32")
     views = [
-        run_sync(media_input_of(CandidateRef(c, str(folder / "media" / f"{c}.png")), settings, Cache(0)))
+        run_sync(media_input_of(CandidateRef(c, source=str(folder / "media" / f"{c}.png")), settings, Cache(0)))
         for c in ("red", "blue")
     ]
     base, trainer = TransformersModel(name, settings), Trainer(name, settings)

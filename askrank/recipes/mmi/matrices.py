@@ -40,7 +40,7 @@ def spatial_matrix(boxes: Sequence[tuple[float, float, float, float]], features:
 def temporal_score(frames: Vectors, query: Vectors, balance: float | None) -> float:
     """Mix the frames by H, or with no `balance` by self-attention, and pool them as the first stage does."""
     logits = _self_attention(frames) if balance is None else temporal_matrix(frames, balance) / _H_TEMPERATURE
-    return score(Embedded(None, None, tuple(range(len(frames))), l2_normalize(_softmax(logits) @ frames)), query)
+    return score(Embedded(0.0, 0.0, tuple(range(len(frames))), l2_normalize(_softmax(logits) @ frames)), query)
 
 
 def spatial_score(

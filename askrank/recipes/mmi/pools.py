@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from askrank.inference.context import Context
-from askrank.nodes.drop_uncertain import is_uncertain
 from askrank.nodes.write_questions import whole_question
 from askrank.recipes.mmi.features import sentence_vectors
+from askrank.recipes.mmi.settings import MmiSettings
+from askrank.scoring.answers import is_uncertain
 from askrank.tools.protocols import Vectors, Write
 from askrank.values.errors import CallError
 from askrank.values.ranking import Evidence
@@ -19,15 +20,15 @@ _CLUSTERS = 5
 
 
 async def choose_questions(state: State, context: Context) -> Update:
-    """The visual questions go on to each candidate, with the closed one for the verdict."""
-    settings, notes = context.settings, list(state.notes)
+    """Answer the textual questions now, and pass the visual ones on, with the closed one for the verdict."""
+    settings, notes = context.settings_as(MmiSettings), list(state.notes)
     textual = await _chosen("textual", settings.textual_questions, context)
     visual = await _chosen("visual", settings.visual_questions, context)
-    readings = await asyncio.gather(*(_answered(r, textual, notes, context) for r in state.readings.values()))
-    questions = [question for text in state.readings for question in whole_question(text, state, context)]
+    answered = await asyncio.gather(*(_answered(r, textual, notes, context) for r in state.parsed.values()))
+    questions = [question for text in state.parsed for question in whole_question(text, state, context)]
     return {
         "questions": questions + [Question(question, closed=False) for question in visual],
-        "readings": dict(zip(state.readings, readings, strict=True)),
+        "parsed": dict(zip(state.parsed, answered, strict=True)),
         "notes": list(dict.fromkeys(notes)),
     }
 
@@ -50,16 +51,16 @@ async def _chosen(side: str, own: Sequence[str], context: Context) -> list[str]:
     count = context.settings.questions or _CLUSTERS
     if not context.wants("clustering"):
         return pool[:count]
-    places = await asyncio.to_thread(nearest_to_centres, await sentence_vectors(pool, context), count)
-    return [pool[place] for place in places]
+    chosen = await asyncio.to_thread(nearest_to_centres, await sentence_vectors(pool, context), count)
+    return [pool[index] for index in chosen]
 
 
-async def _answered(reading: ParsedQuery, questions: list[str], notes: list[str], context: Context) -> ParsedQuery:
-    prompts = [context.prompts.fill("textual_answer", query=reading.subject, question=q) for q in questions]
+async def _answered(query: ParsedQuery, questions: list[str], notes: list[str], context: Context) -> ParsedQuery:
+    prompts = [context.prompts.fill("textual_answer", query=query.subject, question=q) for q in questions]
     try:
         replies = await context.ask("writer", [Write(p, context.settings.answer_tokens, True) for p in prompts])
     except CallError as error:
         notes.append(f"The text stands for its own skeleton, since the model could not answer about it: {error}")
-        return reading
+        return query
     answers = zip(questions, replies, strict=True)
-    return replace(reading, skeleton=tuple(Evidence(q, reply.text, is_uncertain(reply.text)) for q, reply in answers))
+    return replace(query, answers=tuple(Evidence(q, reply.text, is_uncertain(reply.text)) for q, reply in answers))

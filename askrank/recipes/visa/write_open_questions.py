@@ -28,9 +28,9 @@ _LEAD_IN = re.compile(rf'^(?!{_QUESTION_WORD})[^"“]*?(?::\**\s[\W\d]*|[.!)]\s\
 async def write_open_questions(state: State, context: Context) -> Update:
     """Three open questions, and the closed one for the verdict."""
     notes = list(state.notes)
-    written = await asyncio.gather(*(_write(reading, notes, context) for reading in state.readings.values()))
+    written = await asyncio.gather(*(_write(query, notes, context) for query in state.parsed.values()))
     questions = []
-    for text, open_ones in zip(state.readings, written, strict=True):
+    for text, open_ones in zip(state.parsed, written, strict=True):
         questions += whole_question(text, state, context)
         questions += [Question(question, closed=False, about=about(text, state)) for question in open_ones]
     return {"questions": questions, "notes": notes}
@@ -54,20 +54,27 @@ def _questions_in(reply: str) -> list[str]:
     return [" ".join(_LEAD_IN.sub("", text).split()) for text in _QUESTION.findall(reply)]
 
 
-async def _write(reading: ParsedQuery, notes: list[str], context: Context) -> list[str]:
+async def _write(query: ParsedQuery, notes: list[str], context: Context) -> list[str]:
     if not context.wants("answers"):
         return []
     count = context.settings.questions or 3
-    phrases = ", ".join(reading.phrases)
-    prompt = context.prompts.fill("questions", count=count, query=reading.subject, phrases=phrases)
+    phrases = ", ".join(query.phrases)
+    prompt = context.prompts.fill("questions", count=count, query=query.subject, phrases=phrases)
     texts = {"type": "array", "items": {"type": "string"}, "minItems": count, "maxItems": count}
     schema = object_schema("questions", texts)
-    request = Write(prompt, _TOKENS_A_QUESTION * (count + 1), True, schema, draft_text=reading.subject, raw_prompt=True)
+    request = Write(
+        prompt,
+        _TOKENS_A_QUESTION * (count + 1),
+        one_line=True,
+        schema=schema,
+        draft_text=query.subject,
+        raw_prompt=True,
+    )
     try:
         [reply] = await context.ask("writer", [request])
-        written = valid_questions(reply.text, reading.subject)
+        written = valid_questions(reply.text, query.subject)
     except CallError as error:
         notes.append(f"The questions come from a template, since the model could not write them: {error}")
         written = []
-    spare = [context.prompts.fill("spare_question", phrase=phrase) for phrase in reading.phrases]
-    return [reading.subject, *written][:count] if reading.is_question else [*written, *spare][:count]
+    spare = [context.prompts.fill("spare_question", phrase=phrase) for phrase in query.phrases]
+    return [query.subject, *written][:count] if query.is_question else [*written, *spare][:count]

@@ -7,13 +7,13 @@ import torch
 import transformers
 from huggingface_hub import constants
 
+from askrank import Settings
 from askrank.storage.cache import Cache
 from askrank.tools.hf.loading import placement, revision
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Check, Likelihood
 from askrank.values.errors import CallError, ModelError
-from askrank.values.settings import Settings
 from tests import tiny
 from tests.tools.hf.direct import media_input_of
 

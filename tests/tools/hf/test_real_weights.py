@@ -9,12 +9,12 @@ from huggingface_hub import constants
 from PIL import Image
 from skimage import data
 
+from askrank import Settings
 from askrank.tools.hf.encoder import TransformersEncoder
 from askrank.tools.hf.loading import placement
 from askrank.tools.hf.model import TransformersModel
 from askrank.tools.hf.scorer import TransformersScorer
 from askrank.tools.protocols import Check, Likelihood
-from askrank.values.settings import Settings
 from tests.tools.hf.direct import Direct, media_input_of
 
 pytestmark = pytest.mark.models

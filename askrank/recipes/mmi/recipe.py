@@ -1,0 +1,29 @@
+"""What the `mmi` recipe brings to the graph."""
+
+from askrank.recipes.mmi.pools import choose_questions
+from askrank.recipes.mmi.settings import MmiSettings
+from askrank.recipes.mmi.signals import (
+    SKELETON,
+    SPATIAL,
+    TEMPORAL,
+    TERMS,
+    attend_in_space,
+    attend_in_time,
+    compare_skeletons,
+)
+from askrank.recipes.mmi.skeletons import INDUCTION, induce
+from askrank.recipes.recipe import CAUTIOUS_VERDICT, Recipe
+from askrank.values.signals import FIRST_STAGE, WHOLE
+from askrank.values.weights import FusionParams
+
+_WEIGHTS = {FIRST_STAGE: 1.5, WHOLE: 0.1, INDUCTION: 0.1, SKELETON: 1.0, TERMS: 0.2, TEMPORAL: 0.05, SPATIAL: 0.02}
+
+MMI = Recipe(
+    name="mmi",
+    write_questions=choose_questions,
+    look=induce,
+    cautious=FusionParams(_WEIGHTS, CAUTIOUS_VERDICT),
+    signals=(compare_skeletons, attend_in_time, attend_in_space),
+    settings=MmiSettings,
+    parts=("textual", "visual", "clustering", INDUCTION, TEMPORAL, SPATIAL, "matrices"),
+)

@@ -1,0 +1,19 @@
+"""The settings of the `mmi` recipe."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from askrank.values.roles import Role
+from askrank.values.settings import Settings
+
+
+class MmiSettings(Settings):
+    embedder: Annotated[str, Role("embedder")] = "hf:sentence-transformers/all-MiniLM-L6-v2"
+    detector: Annotated[str, Role("detector")] = "hf:facebook/detr-resnet-50"
+    textual_questions: tuple[str, ...] = ()
+    visual_questions: tuple[str, ...] = ()
+    """Your own, which join the pools."""
+    temporal_balance: Annotated[float, Field(ge=0, le=1)] | None = None
+    spatial_balance: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Lambda and alpha. By default the adapter's, or a half."""

@@ -1,0 +1,40 @@
+"""What a recipe declares."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+from askrank.inference.context import Context
+from askrank.nodes.answer import Looker
+from askrank.values.settings import Settings
+from askrank.values.signals import BIAS, PHRASES, WEAKEST, WHOLE
+from askrank.values.state import State, Update
+from askrank.values.weights import FusionParams
+
+Node: TypeAlias = Callable[[State, Context], Awaitable[Update]]
+
+CAUTIOUS_VERDICT = {WHOLE: 1.0, PHRASES: 0.0, WEAKEST: 0.0, BIAS: 0.0}
+"""A result matches if the model says yes to the whole query."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method of reranking: the steps, settings and weights that it brings to the one graph."""
+
+    name: str
+    """Fitted weights are filed under it."""
+    write_questions: Node
+    look: Looker
+    cautious: FusionParams
+    """The weight of each signal that has no fitted one. `askrank fit` fits every signal that is named here."""
+    signals: tuple[Node, ...] = ()
+    """Further steps, in order, between drop_uncertain and fuse. Each is named after its function."""
+    settings: type[Settings] = Settings
+    """A subclass adds the recipe's own settings, and among them the roles of its further models."""
+    parts: tuple[str, ...] = ()
+    """What the `without` setting can leave out."""
+
+    def with_signal(self, step: Node, weights: Mapping[str, float]) -> Self:
+        """This recipe with one more step, and a weight for each signal that it adds. The others keep their fits."""
+        cautious = replace(self.cautious, fusion={**self.cautious.fusion, **weights})
+        return replace(self, signals=(*self.signals, step), cautious=cautious)
