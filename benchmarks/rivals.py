@@ -128,7 +128,7 @@ def search(args, *, cached, every=False):
     from askrank import Library, Reranker
     from askrank.inference.media_input import media_input_of
     from askrank.runtime.loop import run_sync
-    from askrank.scoring.fusion import count_contenders
+    from askrank.scoring.selection import count_contenders
     from askrank.values.weights import FitKey
 
     library = Library(args.media, Reranker(**{"max_looks": 20, "margin": 1e9} if every else {}))

@@ -8,6 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from askrank.media.read import read_spans
+from askrank.runtime.model_queue import reserve_slot
 from askrank.storage.cache import key_of
 from askrank.tools.protocols import Encoder, Vectors
 from askrank.tools.windows import checked_vectors, l2_normalize
@@ -39,13 +40,14 @@ class Embedded:
 async def embed_media(
     encoder: Encoder, source: str, settings: Settings, start: float | None = None, end: float | None = None
 ) -> list[Embedded]:
-    """Only one span's frames are in memory at a time."""
+    """Embed each span of a file. Only one span's frames are in memory at a time."""
     side = await encoder.side()
     spans = read_spans(source, side, frames=settings.index_frames, longest=settings.longest_span, start=start, end=end)
     embedded = []
-    while span := await asyncio.to_thread(lambda: next(spans, None)):
-        vectors = checked_vectors(await encoder.embed_pictures(span.frames), (await encoder.card()).name)
-        embedded.append(Embedded(span.start, span.end, span.times, vectors))
+    async with reserve_slot():
+        while span := await asyncio.to_thread(lambda: next(spans, None)):
+            vectors = checked_vectors(await encoder.embed_pictures(span.frames), (await encoder.card()).name)
+            embedded.append(Embedded(span.start, span.end, span.times, vectors))
     return embedded
 
 

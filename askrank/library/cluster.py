@@ -13,6 +13,7 @@ from typing import Any
 
 from askrank.graph.reranker import Reranker
 from askrank.library.work import IN_FLIGHT, Mapper, Out, Row, Work, map_here
+from askrank.runtime.allocator import keep_freed_memory
 from askrank.runtime.loop import run_sync
 from askrank.tools.extras import import_extra
 from askrank.values.errors import AskRankError, InputError, ModelError
@@ -59,6 +60,7 @@ class _Actor:
 
     def __init__(self, settings: dict[str, Any], work: Work[Any, Any], state: str) -> None:
         os.environ["ASKRANK_HOME"] = state
+        keep_freed_memory()
         self._settings, self._work = settings, work
         self._reranker: Reranker | None = None
 

@@ -57,10 +57,9 @@ class Noisy(ColourModel):
     async def card(self):
         return Card("hf:noisy", "1", vision=True)
 
-    async def ask(self, requests, view=None):
+    async def warm(self):
         os.write(1, b"from C\\n")
         print("warm")
-        return await super().ask(requests, view)
 
 serve(Library(sys.argv[1], fake_reranker(model=Noisy())))
 """

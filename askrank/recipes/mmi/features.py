@@ -11,6 +11,7 @@ from PIL.Image import Image
 from askrank.inference.context import Context
 from askrank.inference.features import all_finite, get_or_compute
 from askrank.inference.media_input import media_input_of
+from askrank.runtime.model_queue import reserve_slot
 from askrank.tools.protocols import MediaInput, Vectors
 from askrank.tools.windows import checked_vectors
 from askrank.values.candidate import CandidateRef
@@ -91,7 +92,9 @@ async def _vectors(
     role: str, what: object, digest: str, embed: Callable[[], Awaitable[Vectors]], context: Context
 ) -> Vectors:
     async def make() -> bytes:
-        return safetensors.numpy.save({"vectors": checked_vectors(await embed(), (await context.card(role)).name)})
+        async with reserve_slot():
+            vectors = await embed()
+        return safetensors.numpy.save({"vectors": checked_vectors(vectors, (await context.card(role)).name)})
 
     stored = await get_or_compute(context.cache, digest, await _named(role, what, context), make, all_finite)
     return safetensors.numpy.load(stored)["vectors"]
