@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Column, Table
 
-from askrank.trace.terminal import plain, show_ranking
+from askrank.display.terminal import safe_text, show_ranking
 from askrank.values.candidate import Skipped
 from askrank.values.ranking import Ranking
 
@@ -22,7 +22,7 @@ out, err = Console(), Console(stderr=True)
 
 
 def complain(message: str) -> None:
-    err.print(plain(f"askrank: {message}", "red"), soft_wrap=True)
+    err.print(safe_text(f"askrank: {message}", "red"), soft_wrap=True)
 
 
 class _Notices(logging.Handler):
@@ -36,7 +36,7 @@ class _Notices(logging.Handler):
         message = record.getMessage()
         if message not in self._printed:
             self._printed.add(message)
-            err.print(plain(message, "yellow"), soft_wrap=True)
+            err.print(safe_text(message, "yellow"), soft_wrap=True)
 
 
 @contextmanager
@@ -51,12 +51,12 @@ def showing_notices() -> Iterator[None]:
 
 
 def say(message: str, style: str = "") -> None:
-    out.print(plain(message, style), soft_wrap=True)
+    out.print(safe_text(message, style), soft_wrap=True)
 
 
 def name_skipped(skipped: Iterable[Skipped]) -> None:
     for file in skipped:
-        err.print(plain(f"Skipped {file.id}: {file.reason}", "yellow"), soft_wrap=True)
+        err.print(safe_text(f"Skipped {file.id}: {file.reason}", "yellow"), soft_wrap=True)
 
 
 def print_json(value: Any) -> None:
@@ -65,10 +65,10 @@ def print_json(value: Any) -> None:
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """The first row is the header."""
-    columns = [Column(plain(name), justify="right" if place else "left") for place, name in enumerate(rows[0])]
+    columns = [Column(safe_text(name), justify="right" if index else "left") for index, name in enumerate(rows[0])]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows[1:]:
-        table.add_row(*map(plain, row))
+        table.add_row(*map(safe_text, row))
     out.print(table)
 
 

@@ -26,7 +26,6 @@ def tune(
     from askrank import Reranker
     from askrank.cli.labelled import prepared
     from askrank.cli.output import print_json, progress, say
-    from askrank.evaluation import summary
     from askrank.runtime.loop import run_sync
     from askrank.training import tuning
 
@@ -35,9 +34,9 @@ def tune(
     make = partial(Reranker, **settings)
     tuning.check_tunable(make().settings)
     cases = prepared(annotations, media, make(), **selection)
-    course = tuning.TrainConfig(epochs, negatives, rate, held_out)
-    tuned = run_sync(tuning.tune(cases, make, course, out, progress))
+    config = tuning.TrainConfig(epochs, negatives, rate, held_out)
+    tuned = run_sync(tuning.tune(cases, make, config, out, progress))
     if as_json:
-        print_json(summary.tuned_as_dict(tuned))
+        print_json(tuned.to_dict())
     else:
-        say("\n".join(summary.tuned_as_lines(tuned)))
+        say(tuned.describe())

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from askrank.trace.record import Run
 from askrank.values.candidate import Skipped
 from askrank.values.ranking import Evidence, Ranking, Result
 from askrank.values.steps import Call
@@ -61,9 +60,9 @@ def verdict(ranking: Ranking) -> str:
     return "Nothing matches. These come closest." if ranking.results else "Nothing matches."
 
 
-def ending(run: Run) -> str:
+def ending(error: str | None) -> str:
     """Why a run has no ranking."""
-    return "The trace ends before the run did." if run.error is None else f"The run failed: {run.error}"
+    return "The trace ends before the run did." if error is None else f"The run failed: {error}"
 
 
 def failures(ranking: Ranking) -> list[Skipped]:

@@ -26,6 +26,11 @@ class Paired:
     lost: int
     p: float
 
+    def describe(self) -> str:
+        """The outcome as a sentence."""
+        noise = ", within noise" if self.p >= 0.05 else ""
+        return f"{self.won} won and {self.lost} lost at rank 1 (p = {self.p:.2g}{noise})."
+
 
 def first_right(order: Sequence[str], relevant: Collection[str], size: int) -> int:
     """The rank of the first right answer, from 1. With none in `order`, one past the gallery's `size`."""

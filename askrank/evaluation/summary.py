@@ -1,4 +1,4 @@
-"""Trials, fits and tunings, as words, tables and plain values. Each trial is compared with the one before it."""
+"""Evaluation runs and fits, as words, tables and JSON values. Each run is compared with the one before it."""
 
 from dataclasses import asdict
 from itertools import pairwise
@@ -8,38 +8,37 @@ from typing import Any
 from askrank.evaluation.calibration import Calibration
 from askrank.evaluation.metrics import Paired, paired
 from askrank.evaluation.trial import EvalRun
-from askrank.training.tuning import Tuned
 
 
-def as_table(trials: dict[str, EvalRun]) -> list[list[str]]:
+def as_table(runs: dict[str, EvalRun]) -> list[list[str]]:
     rows = [["", "R@1", "R@5", "R@10", "Median rank", "Mean rank", "nDCG@10"]]
-    for name, trial in trials.items():
-        m = trial.metrics
+    for name, run in runs.items():
+        m = run.metrics
         recalls = [f"{100 * recall:.1f}" for recall in (m.recall_1, m.recall_5, m.recall_10)]
         rows.append([name, *recalls, f"{m.median_rank:g}", f"{m.mean_rank:.2f}", f"{m.ndcg_10:.3f}"])
     return rows
 
 
-def as_lines(trials: dict[str, EvalRun]) -> list[str]:
-    cases = trials["reranked"].cases
+def as_lines(runs: dict[str, EvalRun]) -> list[str]:
+    cases = runs["reranked"].cases
     lines = [f"{len(cases.cases)} queries, {cases.size} candidates."]
-    for (earlier, before), (name, trial) in pairwise(trials.items()):
-        cost = _cost(trial)
-        lines += ["", f"{name}, against {earlier}: {_verdict(trial.against(before))}"]
+    for (earlier, before), (name, run) in pairwise(runs.items()):
+        cost = _cost(run)
+        lines += ["", f"{name}, against {earlier}: {run.against(before).describe()}"]
         lines.append(f"{cost['looks']:.2f} candidates looked at and {cost['seconds']:.2f} s a query.")
         lines += [f"{cost['failed']} looks failed."] if cost["failed"] else []
         if before.rankings:
-            lines += [f"  rank {was} -> {now}: {query}" for query, was, now in trial.changed(before)]
+            lines += [f"  rank {was} -> {now}: {query}" for query, was, now in run.changed(before)]
     return lines
 
 
-def as_dict(trials: dict[str, EvalRun]) -> dict[str, Any]:
-    first, reranked = trials["first stage"], trials["reranked"]
+def as_dict(runs: dict[str, EvalRun]) -> dict[str, Any]:
+    first, reranked = runs["first stage"], runs["reranked"]
     found = {"queries": len(first.orders), "candidates": first.cases.size, "first_stage": asdict(first.metrics)}
     found |= {"missing": first.cases.missing, "skipped": [asdict(file) for file in first.cases.skipped]}
-    for key, (before, trial) in zip(("reranked", "against"), pairwise(trials.values()), strict=False):
-        changed = [{"query": query, "before": was, "after": now} for query, was, now in trial.changed(before)]
-        found[key] = asdict(trial.metrics) | asdict(trial.against(before)) | _cost(trial) | {"changed": changed}
+    for key, (before, run) in zip(("reranked", "against"), pairwise(runs.values()), strict=False):
+        changed = [{"query": query, "before": was, "after": now} for query, was, now in run.changed(before)]
+        found[key] = asdict(run.metrics) | asdict(run.against(before)) | _cost(run) | {"changed": changed}
     return found | {"models": {role: name for ranking in reranked.rankings for role, name in ranking.models.items()}}
 
 
@@ -64,7 +63,7 @@ def fit_as_lines(calibration: Calibration) -> list[str]:
     return [
         f"{f['recipe']} with {f['model']}, on {f['queries']} {f['media']} queries",
         f"R@1: {100 * f['first_stage_recall_1']:.1f} by the first stage, "
-        f"{100 * f['cross_validated_recall_1']:.1f} cross-validated; {_verdict(Paired(f['won'], f['lost'], f['p']))}",
+        f"{100 * f['cross_validated_recall_1']:.1f} cross-validated; {Paired(f['won'], f['lost'], f['p']).describe()}",
         "Weights: " + ", ".join(f"{name} {weight:g}" for name, weight in f["fusion"].items()),
         f"Contenders: {f['looks']:.2f} a query{within}",
         f"Verdict: a match for {f['right_leaders_matched']:.0%} of right leaders, and no match for "
@@ -72,43 +71,9 @@ def fit_as_lines(calibration: Calibration) -> list[str]:
     ]
 
 
-def tuned_as_dict(tuned: Tuned) -> dict[str, Any]:
-    losses = tuned.adapter.losses
-    part = max(len(losses) // 5, 1)
+def _cost(run: EvalRun) -> dict[str, float]:
     return {
-        "adapter": str(tuned.folder),
-        "recommended": tuned.recommended,
-        "steps": len(losses),
-        "loss": {"first": fmean(losses[:part]), "last": fmean(losses[-part:])},
-        "balances": asdict(tuned.adapter.balances),
-        "held_out_queries": len(tuned.after.orders),
-        "before": asdict(tuned.before.metrics),
-        "after": asdict(tuned.after.metrics),
-        "paired": asdict(tuned.after.against(tuned.before)),
+        "looks": fmean(ranking.looks for ranking in run.rankings),
+        "seconds": run.seconds / len(run.rankings),
+        "failed": sum(len(ranking.failed) for ranking in run.rankings),
     }
-
-
-def tuned_as_lines(tuned: Tuned) -> list[str]:
-    t = tuned_as_dict(tuned)
-    return [
-        f"In {t['steps']} steps the loss went from {t['loss']['first']:.2f} to {t['loss']['last']:.2f}. "
-        f"Lambda is {t['balances']['temporal']} and alpha is {t['balances']['spatial']}.",
-        f"R@1 on {t['held_out_queries']} held-out queries: {t['before']['recall_1']:.1%} before, "
-        f"{t['after']['recall_1']:.1%} after; {_verdict(Paired(**t['paired']))}",
-        f"The adapter wins. Use it with --adapter {tuned.folder}"
-        if tuned.recommended
-        else f"The adapter does not win, so it is not recommended. It is in {tuned.folder}",
-    ]
-
-
-def _cost(trial: EvalRun) -> dict[str, float]:
-    return {
-        "looks": fmean(ranking.looks for ranking in trial.rankings),
-        "seconds": trial.seconds / len(trial.rankings),
-        "failed": sum(len(ranking.failed) for ranking in trial.rankings),
-    }
-
-
-def _verdict(test: Paired) -> str:
-    noise = ", within noise" if test.p >= 0.05 else ""
-    return f"{test.won} won and {test.lost} lost at rank 1 (p = {test.p:.2g}{noise})."

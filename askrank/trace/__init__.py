@@ -1,4 +1,4 @@
-"""The record of a run, and its terminal and HTML views."""
+"""The record of a run, the walk through it, and its report."""
 
 from askrank.values.ranking import Ranking
 

@@ -71,7 +71,7 @@ class TraceFile:
 
     def write(self, run: str, event: Event) -> None:
         """Add one line, which is in the file when this returns."""
-        content = _plain(event, redactor())
+        content = _redacted_json(event, redactor())
         if isinstance(event, Started) and isinstance(places := content["settings"].get("places"), dict):
             # A server's address may lack the scheme by which a URL is recognised.
             places |= {role: f"{HIDDEN}@{at.rpartition('@')[2]}" for role, at in places.items() if _has_login(at)}
@@ -105,11 +105,11 @@ def read_trace(path: str | PathLike[str]) -> list[Run]:
     return [Run(run, tuple(events)) for run, events in runs.items()]
 
 
-def _has_login(place: object) -> bool:
-    return isinstance(place, str) and "@" in place and "://" not in place
+def _has_login(base_url: object) -> bool:
+    return isinstance(base_url, str) and "@" in base_url and "://" not in base_url
 
 
-def _plain(value: Any, redact: Callable[[str], str]) -> Any:
+def _redacted_json(value: Any, redact: Callable[[str], str]) -> Any:
     """Strict JSON values, with every text redacted."""
     if isinstance(value, str):
         return redact(value)
@@ -119,11 +119,11 @@ def _plain(value: Any, redact: Callable[[str], str]) -> Any:
         return value if math.isfinite(value) else str(value)
     if is_dataclass(value):
         names = _RANKING_FIELDS if isinstance(value, Ranking) else [field.name for field in fields(value)]
-        return {name: _plain(getattr(value, name), redact) for name in names}
+        return {name: _redacted_json(getattr(value, name), redact) for name in names}
     if isinstance(value, Mapping):
-        return {redact(str(key)): _plain(part, redact) for key, part in value.items()}
+        return {redact(str(key)): _redacted_json(part, redact) for key, part in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(part, redact) for part in value]
+        return [_redacted_json(part, redact) for part in value]
     return redact(str(value))
 
 

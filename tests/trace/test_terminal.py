@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
+from askrank.display.terminal import safe_text, show_ranking
 from askrank.trace.record import Run
-from askrank.trace.terminal import plain, show_ranking, show_run
+from askrank.trace.terminal import show_run
 from askrank.values.events import Failed
 from tests.trace import runs
 
@@ -78,7 +79,7 @@ def test_markup_and_escapes_show_as_text():
 
 @given(st.text(st.characters(categories=["Cc", "Cs", "Ll", "Ps"])))
 def test_plain_text_holds_no_controls_or_surrogates(text):
-    assert not {unicodedata.category(c) for c in plain(text).plain if c not in "\n\t"} & {"Cc", "Cs"}
+    assert not {unicodedata.category(c) for c in safe_text(text).plain if c not in "\n\t"} & {"Cc", "Cs"}
 
 
 def test_a_lone_leaders_signals_are_shown_though_they_have_no_part():

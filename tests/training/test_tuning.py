@@ -20,7 +20,6 @@ from typer.testing import CliRunner
 from askrank import Library, Reranker
 from askrank.cli import app
 from askrank.evaluation.cases import Selection, prepare
-from askrank.evaluation.summary import tuned_as_dict
 from askrank.inference.media_input import media_input_of
 from askrank.runtime.loop import run_sync
 from askrank.storage.cache import Cache
@@ -73,7 +72,7 @@ def files_of(folder):
 
 def test_the_loss_falls_and_any_recipe_loads_the_adapter(folder, model):
     result = tuned(folder, model, "out")
-    loss = tuned_as_dict(result)["loss"]
+    loss = result.to_dict()["loss"]
     assert loss["last"] < 0.9 * loss["first"]
     assert files_of(folder / "out").keys() == {"adapter.json", "adapter_config.json", "adapter_model.safetensors"}
     files = [folder / "media" / "red.png", folder / "media" / "blue.png"]
