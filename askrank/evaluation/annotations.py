@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from askrank.evaluation.formats.columns import read_columns
@@ -20,6 +20,8 @@ class LabelledQuery:
     query: str
     relevant: dict[str, int]
     """From the id of each right answer to its grade, which is above 0."""
+    ignored: set[str] = field(default_factory=set)
+    """Ids that are neither right nor wrong. They are left out of this query's ranking."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ def read_benchmark(
 
     names = Names(files)
     find = names.find_word if read.kind == "qrels" else names.find
-    found = {entry.name: find(entry.name, entry.at) for entry in entries if entry.grade > 0}
-    missing = [name for name, file in found.items() if file is None]
+    found = {entry.name: find(entry.name, entry.at) for entry in entries if entry.grade > 0 or entry.ignored}
+    missing = list(dict.fromkeys(entry.name for entry in entries if entry.grade > 0 and not found[entry.name]))
     if published:
         entries = _number(entries, read.kind == "paragraphs" if paragraphs is None else paragraphs)
     if not (queries := _queries(entries, found)):
@@ -67,11 +69,13 @@ def read_benchmark(
 
 def reverse(benchmark: Benchmark) -> Benchmark:
     """Media to text: each `query` is a media id, and the gallery is the ids of the text queries."""
-    texts: dict[str, dict[str, int]] = {file: {} for file in benchmark.gallery or ()}
+    by_file = {file: LabelledQuery(quoted(file), file, {}) for file in benchmark.gallery or ()}
     for query in benchmark.queries:
         for file, grade in query.relevant.items():
-            texts.setdefault(file, {})[query.id] = grade
-    queries = [LabelledQuery(quoted(file), file, relevant) for file, relevant in texts.items() if relevant]
+            by_file.setdefault(file, LabelledQuery(quoted(file), file, {})).relevant[query.id] = grade
+        for file in query.ignored:
+            by_file.setdefault(file, LabelledQuery(quoted(file), file, {})).ignored.add(query.id)
+    queries = [query for query in by_file.values() if query.relevant]
     return Benchmark(queries, [query.id for query in benchmark.queries], benchmark.missing)
 
 
@@ -132,10 +136,14 @@ def _queries(entries: list[Entry], found: dict[str, str | None]) -> list[Labelle
         query, file = queries.setdefault(key, LabelledQuery(key, text, {})), found.get(entry.name)
         if query.query != text:
             raise InputError(f"{entry.at}: the id {entry.query_id!r} belongs to another query. Give each its own.")
+        if entry.ignored and file in query.relevant:
+            raise InputError(f"{entry.at}: {entry.name!r} is both relevant and ignored for this query. Keep one.")
         if grades.setdefault((key, file or entry.name), entry.grade) != entry.grade:
             raise InputError(f"{entry.at}: {entry.name!r} already has another grade for this query. Keep one.")
         if entry.grade > 0 and file:
             query.relevant[file] = entry.grade
         elif entry.grade > 0:
             incomplete.add(key)
+        elif entry.ignored and file:
+            query.ignored.add(file)
     return [query for query in queries.values() if query.relevant and query.id not in incomplete]

@@ -43,7 +43,7 @@ class Case:
     query: str | CandidateRef
     """Its text, or the media for which texts are ranked."""
     order: list[str]
-    """The whole gallery, as the first stage ranks it."""
+    """The whole gallery but for the ignored files, as the first stage ranks it."""
     items: list[CandidateRef]
     """The head of that order."""
     first_stage: FirstStage
@@ -111,7 +111,8 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
             items = await library.afirst_stage(labelled.query, None, among=among)
         best: dict[str, CandidateRef] = {}
         for item in items:
-            best.setdefault(item.id, item)
+            if item.id not in labelled.ignored:
+                best.setdefault(item.id, item)
         items, kept = list(best.values()), max(_KEPT, library.reranker.settings.k)
         query = CandidateRef(labelled.query, source=source) if backwards else labelled.query
         cases.append(Case(labelled, query, list(best), items[:kept], "scores" if theirs else "encoder"))

@@ -11,7 +11,7 @@ from askrank.evaluation.formats.grades import GRADE_NAMES, plain_name, read_grad
 from askrank.values.errors import InputError
 
 _SPACE = re.compile(r"\s*")
-_OWN_FIELDS = {"query", "relevant", "id", "split"}
+_OWN_FIELDS = {"query", "relevant", "ignore", "id", "split"}
 
 
 class _Record:
@@ -37,7 +37,9 @@ class _Record:
             return default
         return self._as_text(key, self.field(key))
 
-    def texts(self, key: str) -> list[str]:
+    def texts(self, key: str, *, optional: bool = False) -> list[str]:
+        if optional and self._fields.get(key) is None:
+            return []
         return [self._as_text(key, value) for value in self._list(key)]
 
     def records(self, key: str) -> list["_Record"]:
@@ -114,6 +116,8 @@ def _own(records: list[_Record]) -> Iterator[Entry]:
             number = first_numbers.setdefault((split.casefold(), text), number)
         query_id = record.text("id", f"q{number}")
         yield from (Entry(record.at, name, text, split, query_id, grade) for name, grade in grades.items())
+        for name in record.texts("ignore", optional=True):
+            yield Entry(record.at, name, text, split, query_id, grade=0, ignored=True)
 
 
 def _grades(record: _Record) -> dict[str, int]:

@@ -16,6 +16,8 @@ class Entry:
     query_id: str = ""
     """Entries that share one are one query. Benchmarks' captions have none."""
     grade: int = 1
+    ignored: bool = False
+    """The file is neither right nor wrong for the query. Its grade is 0."""
 
 
 @dataclass(frozen=True)
