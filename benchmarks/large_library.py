@@ -21,6 +21,7 @@ from askrank.inference.embedding import Embedded, embedding_key
 from askrank.library.catalogue import Catalogue
 from askrank.library.library import Library
 from askrank.library.store import File, Store
+from askrank.media.stamps import stamp_of
 from askrank.tools.protocols import Card
 from askrank.tools.windows import l2_normalize
 
@@ -66,8 +67,8 @@ def first_stage(items):
     for at in range(0, items, BATCH):
         vectors = pictures(min(BATCH, items - at))
         exact[:, at : at + BATCH] = queries @ vectors.T
-        add(store, [File(f"/p/{n}", 1, 1, f"{n:064x}", "/") for n in range(at, at + len(vectors))], vectors)
-    store.tidy(lambda _: None)
+        add(store, [File(f"/p/{n}", "1 1", f"{n:064x}", "/") for n in range(at, at + len(vectors))], vectors)
+    store.tidy()
     catalogue = Catalogue(store, "/p/", store.entries("/p/"))
     opening, _ = timed(catalogue.best, queries[0], TOP, None, ())
     times, found = zip(*(timed(catalogue.best, query, TOP, None, ()) for query in queries), strict=True)
@@ -105,7 +106,7 @@ def unchanged_folder(folder, count):
         if number % 200 == 0:
             path.parent.mkdir(parents=True)
         path.touch()
-        files.append(File(str(path), 0, path.stat().st_mtime_ns, f"{number:064x}", "/"))
+        files.append(File(str(path), stamp_of(path.stat()), f"{number:064x}", "/"))
     store = Store(asyncio.run(embedding_key(reranker.models.encoder, reranker.settings)))
     for at in range(0, count, BATCH):
         add(store, files[at : at + BATCH], pictures(len(files[at : at + BATCH])))

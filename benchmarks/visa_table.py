@@ -17,6 +17,7 @@ from askrank.evaluation.calibration import calibrate
 from askrank.evaluation.cases import Selection, prepare
 from askrank.evaluation.trial import first_stage, run_trial
 from askrank.library.work import describe, map_here
+from askrank.media.stamps import read_stamp
 
 ROWS = {
     "verify": {},
@@ -43,7 +44,8 @@ async def main(args):
         reranker = Reranker(**settings)
         if settings.get("recipe") == "visa" and not described:
             items, started = {item.id: item for case in cases.cases for item in case.items[:20]}, time.perf_counter()
-            described = [outcome async for outcome in map_here(reranker, describe, list(items.values()))]
+            stamped = [(item, read_stamp(item.source)) for item in items.values()]
+            described = [outcome async for outcome in map_here(reranker, describe, stamped)]
             print(f"({len(items)} descriptions, {(time.perf_counter() - started) / len(items):.2f} s each)")
         trial = await run_trial(cases, reranker)
         calls = [call for k in trial.rankings for step in k.steps for call in step.calls if call.kind != "score"]
