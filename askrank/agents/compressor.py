@@ -11,13 +11,14 @@ from langchain_core.callbacks import Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 from pydantic import ConfigDict, Field, PositiveInt
 
-from askrank.agents.documents import ranked, unreadable
 from askrank.graph.documents import candidate_at, candidate_in, is_inline
 from askrank.graph.inputs import CandidateLike, as_candidate
 from askrank.graph.reranker import Reranker
 from askrank.runtime.loop import run_sync
 from askrank.values.candidate import Candidate, CandidateRef
 from askrank.values.errors import InputError
+from askrank.values.plain import to_json
+from askrank.values.ranking import Result
 
 MediaKey: TypeAlias = str | Callable[[Document], Any]
 """A metadata key, or a function that gives a document's media in any form, and None for a text document."""
@@ -26,7 +27,7 @@ _log = logging.getLogger("askrank")
 
 
 class AskRankCompressor(BaseDocumentCompressor):
-    """Media documents trade places among themselves, and text documents keep theirs.
+    """Reranks a retriever's pictures and videos. They trade positions among themselves, and texts keep theirs.
 
     The documents' order is the first stage. No score in their metadata is read, since it may be a distance.
     """
@@ -57,7 +58,7 @@ class AskRankCompressor(BaseDocumentCompressor):
         media = [ranked(documents[indices[result.position]], result) for result in ranking]
         if not self.options.get("only_matches", self.reranker.settings.only_matches):
             reasons: dict[str | None, str] = {skipped.id: skipped.reason for skipped in ranking.skipped}
-            media += [unreadable(documents[at], reasons[c.id]) for at, c in candidates.items() if c.id in reasons]
+            media += [_unreadable(documents[at], reasons[c.id]) for at, c in candidates.items() if c.id in reasons]
         in_turn = iter(media)
         merged = (next(in_turn, None) if at in candidates else document for at, document in enumerate(documents))
         return [document for document in merged if document is not None][: self.top_n]
@@ -103,3 +104,25 @@ def _name_of(candidate: Candidate) -> str:
     """The candidate's id, or else where its media is, or else its text."""
     location = os.fsdecode(candidate.media) if isinstance(candidate.media, str | os.PathLike) else ""
     return candidate.id or ("" if is_inline(location) else location[:300]) or candidate.text or ""
+
+
+def ranked(document: Document, result: Result) -> Document:
+    """Copy a document, with the result's score, verdict and evidence in its metadata."""
+    facts = {"match": result.match, "first_rank": result.first_rank, "error": result.failed}
+    added: dict[str, Any] = {"relevance_score": result.score, "askrank": facts}
+    has_its_own = "evidence" in document.metadata and "first_rank" not in _facts(document)
+    has_its_own |= "evidence" in _facts(document)
+    (facts if has_its_own else added)["evidence"] = to_json(result.evidence)
+    return document.model_copy(update={"metadata": document.metadata | added})
+
+
+def _unreadable(document: Document, reason: str) -> Document:
+    """Copy a document, with the reason why askrank saw nothing in its metadata."""
+    added = {"relevance_score": 0.0, "askrank": {"match": None, "error": reason}}
+    return document.model_copy(update={"metadata": document.metadata | added})
+
+
+def _facts(document: Document) -> dict[str, Any]:
+    """What an earlier pass through askrank left."""
+    facts = document.metadata.get("askrank")
+    return facts if isinstance(facts, dict) else {}

@@ -3,10 +3,11 @@
 import os
 import time
 from contextlib import suppress
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias, Unpack
 
 from pydantic import Field
 
+from askrank.graph.options import SearchOptions
 from askrank.graph.reranker import Reranker
 from askrank.library.library import Library
 from askrank.library.retriever import DROPPED, GONE, OutOfDateError
@@ -35,7 +36,9 @@ def library_of(folder: Folder, reranker: Reranker | None, *, confined: bool = Fa
 
 
 class FolderSearch:
-    def __init__(self, folder: Folder, reranker: Reranker | None = None, **options: Any) -> None:
+    """Searches one folder for the tool and the MCP server, and scans it when that is due."""
+
+    def __init__(self, folder: Folder, reranker: Reranker | None = None, **options: Unpack[SearchOptions]) -> None:
         self.library = library_of(folder, reranker, confined=True)
         # A wrong option is the programmer's to hear of now, not the model's later.
         self.library.reranker.check_options(options)
@@ -43,7 +46,7 @@ class FolderSearch:
         self._due = 0.0
 
     async def refresh(self) -> None:
-        """A model cannot ask for a scan, so one is made whenever that costs about a hundredth of the time."""
+        """Scan whenever that costs about a hundredth of the time, since a model cannot ask for a scan."""
         if (started := time.monotonic()) >= self._due:
             scan = await self.library.ascan()
             self._due = 0.0 if scan.added else started + _REST * (time.monotonic() - started)

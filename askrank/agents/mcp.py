@@ -33,6 +33,7 @@ def serve(library: Library) -> None:
 
 
 def build_server(library: Library) -> "MCPServer[None]":
+    """Make a server with one tool, the library's search. It scans and loads the models as soon as it starts."""
     import_extra("mcp.server.mcpserver", "mcp", "The MCP server")
     from mcp.server.mcpserver import MCPServer
     from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, ToolAnnotations

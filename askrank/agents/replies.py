@@ -22,11 +22,12 @@ def summary(ranking: Ranking) -> str:
 
 
 def shown(ranking: Ranking) -> tuple[Result, ...]:
-    """When nothing matches, a list of the closest would tempt a model to offer one."""
+    """The results worth showing. When nothing matches, a list of the closest would tempt a model to offer one."""
     return () if ranking.found is False else ranking.results
 
 
 def label(result: Result) -> str:
+    """A result's rank, name and span."""
     return f"{result.rank}. {_quoted(result.id)}" + (f" at {span(result)}" if span(result) else "")
 
 
@@ -58,5 +59,5 @@ def _line(result: Result, query: str) -> str:
 
 
 def _quoted(name: str) -> str:
-    """So that a file's name cannot pass for a line of the reply."""
+    """Quote a name, so that it cannot pass for a line of the reply."""
     return json.dumps(printable(name), ensure_ascii=False)

@@ -8,35 +8,49 @@ from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import Runnable
 from langchain_core.vectorstores import VectorStore
-from pydantic import ConfigDict, Field, PositiveInt
+from pydantic import ConfigDict, PositiveInt
 
-from askrank.agents.compressor import AskRankCompressor, MediaKey
-from askrank.agents.documents import ranked
-from askrank.agents.folder import library_of
+from askrank.agents.compressor import AskRankCompressor, MediaKey, ranked
+from askrank.agents.folder import Folder, library_of
 from askrank.display.wording import span
+from askrank.graph.options import SearchOptions
 from askrank.graph.reranker import Reranker
 from askrank.library.library import Library
 from askrank.runtime.loop import run_sync
 
 
 class AskRankRetriever(BaseRetriever):
-    """`invoke(query, k=3)` sets one call's count. Other keywords, such as `filter`, go to the source."""
+    """Retrieves from a folder, a vector store or another retriever, and reranks what it finds.
+
+    `invoke(query, k=3)` sets one call's count. Other keywords, such as `filter`, go to the source.
+    """
 
     model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
 
     source: Library | VectorStore | Runnable[str, list[Document]]
     reranker: Reranker
-    k: PositiveInt = 4
+    k: PositiveInt
     """How many documents are returned. A vector store is asked for the reranker's own `k`."""
-    media: MediaKey | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
+    media: MediaKey | None
+    options: dict[str, Any]
     """Those of `Reranker.arerank`, such as `only_matches` or `prompts`."""
 
-    def __init__(self, source: Any, reranker: Reranker | None = None, **fields: Any) -> None:
+    def __init__(
+        self,
+        source: Folder | VectorStore | Runnable[str, list[Document]],
+        reranker: Reranker | None = None,
+        *,
+        k: int = 4,
+        media: MediaKey | None = None,
+        options: SearchOptions | None = None,
+        **fields: Any,
+    ) -> None:
+        """Wrap a source. `fields` are those of any LangChain retriever, such as `tags` and `metadata`."""
         if isinstance(source, str | os.PathLike | Library):
             source = library_of(source, reranker)
             reranker = source.reranker
-        super().__init__(**{"source": source, "reranker": reranker or Reranker()} | fields)
+        fields.update(source=source, reranker=reranker or Reranker(), k=k, media=media, options=options or {})
+        super().__init__(**fields)
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, k: int | None = None, **search: Any

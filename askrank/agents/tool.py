@@ -1,6 +1,6 @@
 """A folder's search as a LangChain tool."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from askrank.agents.folder import DESCRIPTION, MOST_RESULTS, NAME, USUAL_RESULTS, Count, Folder, FolderSearch, Query
 from askrank.agents.replies import artifact, summary
 from askrank.display.wording import printable
+from askrank.graph.options import SearchOptions
 from askrank.graph.reranker import Reranker
 from askrank.runtime.loop import run_sync
 from askrank.values.errors import AskRankError
@@ -24,10 +25,11 @@ def search_tool(
     *,
     name: str = NAME,
     description: str = DESCRIPTION,
-    **options: Any,
+    **options: Unpack[SearchOptions],
 ) -> BaseTool:
-    """The model gets a short text, and the message's artifact is the ranking. It reads only inside the folder.
+    """Make a LangChain tool that searches a folder, and reads only inside it.
 
+    The model gets a short text, and the message's artifact is the ranking.
     `options` are those of `Reranker.arerank`, such as `explain` or `only_matches`.
     """
     searcher = FolderSearch(folder, reranker, **options)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import typer
 
-from askrank.cli import cache, evaluate, fit, forget, index, mcp, prompts, rerank, search, trace, tune
+from askrank.cli import evaluate, search, stored
 from askrank.cli.options import with_shared_options
 from askrank.runtime.allocator import keep_freed_memory
 from askrank.values.errors import AskRankError
@@ -24,19 +24,21 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "search": search.search,
-    "rerank": rerank.rerank,
-    "index": index.index,
+    "rerank": search.rerank,
+    "index": search.index,
     "eval": evaluate.evaluate,
-    "fit": fit.fit,
-    "tune": tune.tune,
-    "mcp": mcp.mcp,
-    "trace": trace.trace,
-    "cache": cache.cache,
-    "forget": forget.forget,
+    "fit": evaluate.fit,
+    "tune": evaluate.tune,
+    "mcp": search.mcp,
+    "trace": stored.trace,
+    "cache": stored.cache,
+    "forget": stored.forget,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(with_shared_options(_command))
-app.add_typer(prompts.app, name="prompts")
+_prompts = typer.Typer(help="Work with the prompts.", no_args_is_help=True, rich_markup_mode=None)
+_prompts.command("export")(stored.export_prompts)
+app.add_typer(_prompts, name="prompts")
 
 
 def main() -> None:

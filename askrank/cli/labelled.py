@@ -21,7 +21,8 @@ def prepared(
         cases = run_sync(prepare(annotations, Library(media, reranker, progress=advance), Selection(**selection), ray))
     if quiet:
         return cases
-    named, more = cases.missing[:_MOST_NAMED], len(cases.missing[_MOST_NAMED:])
-    missing = [Skipped(name, f"it is not in {media}, so its queries are not scored") for name in named]
-    name_skipped([*cases.skipped, *missing, *[Skipped(f"{more} more", "they are missing too")] * bool(more)])
+    reason = f"it is not in {media}, so its queries are not scored"
+    name_skipped([*cases.skipped, *(Skipped(name, reason) for name in cases.missing[:_MOST_NAMED])])
+    if len(cases.missing) > _MOST_NAMED:
+        name_skipped([Skipped(f"{len(cases.missing) - _MOST_NAMED} more", "they are missing too")])
     return cases

@@ -4,7 +4,7 @@ import json
 import logging
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,24 @@ from rich.table import Column, Table
 
 from askrank.display.terminal import safe_text, show_ranking
 from askrank.values.candidate import Skipped
+from askrank.values.outputs import OutputKind, check_outputs
 from askrank.values.ranking import Ranking
 
 out, err = Console(), Console(stderr=True)
+
+
+def check_destinations(
+    given: Mapping[str, Any], *others: tuple[Path | None, OutputKind], report: Path | None = None, inputs: Sequence[Any]
+) -> None:
+    """Refuse, before any work, an output file that would replace an input or a file of another kind.
+
+    `given` holds the shared options, which name the trace and some of the inputs.
+    """
+    from askrank.trace.record import TRACE
+    from askrank.trace.report import REPORT
+
+    named_inputs = [given.get(name) for name in ("topics", "first_stage", "config")]
+    check_outputs(*others, (report, REPORT), (given.get("trace"), TRACE), inputs=[*inputs, *named_inputs])
 
 
 def complain(message: str) -> None:
@@ -74,13 +89,13 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def print_rankings(rankings: Iterable[Ranking], *, as_json: bool, report: Path | None) -> None:
     """Print each ranking as it comes. The report holds those that came, even if a failure or Ctrl-C ends them."""
-    kept = []
+    reported = []
     # A KeyboardInterrupt also lets readline put the terminal back as it was.
     on_interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         for ranking in rankings:
             if report:
-                kept.append(ranking)
+                reported.append(ranking)
             if as_json:
                 print_json(ranking.to_dict())
             else:
@@ -88,10 +103,10 @@ def print_rankings(rankings: Iterable[Ranking], *, as_json: bool, report: Path |
                 out.print()
     finally:
         signal.signal(signal.SIGINT, on_interrupt)
-        if report and kept:
+        if report and reported:
             from askrank.trace.report import write_report
 
-            write_report(report, kept)
+            write_report(report, reported)
 
 
 @contextmanager

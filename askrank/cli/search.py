@@ -1,12 +1,14 @@
-"""askrank search"""
+"""The commands that rank or index files: search, rerank, index and mcp."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from askrank.cli.options import Exclude, Json, Report
+import askrank
+from askrank.cli.options import Exclude, Json, Ray, Report
 from askrank.cli.prompt_line import typed_queries
 from askrank.values.errors import AskRankError, InputError
 from askrank.values.text import read_text
@@ -24,28 +26,24 @@ def search(
     settings: dict[str, Any],
 ) -> None:
     """Index what is new in FOLDER, then search it."""
-    from askrank import Library, Ranking, Reranker
-    from askrank.cli.output import complain, err, name_skipped, print_rankings, progress
-    from askrank.trace.record import TRACE
-    from askrank.trace.report import REPORT
-    from askrank.values.outputs import check_outputs
+    from askrank.cli.output import check_destinations, complain, err, name_skipped, print_rankings, progress
 
     if query is not None and queries:
         raise InputError("Give a query or --queries, not both.")
-    check_outputs((report, REPORT), (settings.get("trace"), TRACE), inputs=[queries, settings.get("config")])
+    check_destinations(settings, report=report, inputs=[queries])
     given = _checked_queries(query, queries)
     with progress("Indexing") as advance:
-        library = Library(folder, Reranker(**settings), exclude=exclude or (), progress=advance)
+        library = askrank.Library(folder, askrank.Reranker(**settings), exclude=exclude or (), progress=advance)
         scan = library.scan()
     if not library.files:
         name_skipped(scan.skipped)
         raise InputError(f"There are no pictures or videos to search in {folder}.")
 
-    def ranked(text: str) -> Ranking:
+    def ranked(text: str) -> askrank.Ranking:
         with err.status("Looking"):
             return library.search(text, n)
 
-    def ranked_as_typed() -> Iterator[Ranking]:
+    def ranked_as_typed() -> Iterator[askrank.Ranking]:
         asked = failed = 0
         for text in typed_queries():
             asked += 1
@@ -81,3 +79,53 @@ def _checked_queries(query: str | None, file: Path | None) -> list[str]:
     if not queries:
         raise InputError(f"{file} holds no queries. Write one a line.")
     return queries
+
+
+def rerank(
+    query: str,
+    files: list[str],
+    *,
+    n: Annotated[int | None, Option("-n", min=1, help="How many results; by default all.")] = None,
+    ordered: Annotated[bool, Option("--ordered", help="The files are in a first stage's order already.")] = False,
+    as_json: Json = False,
+    report: Report = None,
+    settings: dict[str, Any],
+) -> None:
+    """Rank FILES for QUERY."""
+    from askrank.cli.output import check_destinations, err, print_rankings
+
+    check_destinations(settings, report=report, inputs=files)
+    with err.status("Looking"):
+        ranking = askrank.Reranker(**settings).rerank(query, files, limit=n, first_stage="order" if ordered else None)
+    print_rankings([ranking], as_json=as_json, report=report)
+
+
+def index(
+    folder: Path,
+    *,
+    describe: Annotated[bool, Option("--describe", help="Also describe each item, for the visa recipe.")] = False,
+    exclude: Exclude = None,
+    ray: Ray = None,
+    as_json: Json = False,
+    settings: dict[str, Any],
+) -> None:
+    """Index what is new in FOLDER."""
+    from askrank.cli.output import name_skipped, print_json, progress, say
+
+    with progress("Indexing") as advance:
+        library = askrank.Library(folder, askrank.Reranker(**settings), exclude=exclude or (), progress=advance)
+        scan = library.scan(describe=describe, ray=ray)
+    if as_json:
+        print_json(asdict(scan))
+    else:
+        name_skipped(scan.skipped)
+        say(f"{scan.added} added, {scan.moved} moved, {scan.removed} removed, {scan.unchanged} unchanged.")
+        for note in scan.notes:
+            say(f"Note: {note}", "yellow")
+
+
+def mcp(folder: Path, *, exclude: Exclude = None, settings: dict[str, Any]) -> None:
+    """Serve a search of FOLDER to an agent, over the Model Context Protocol on standard input and output."""
+    from askrank.agents.mcp import serve
+
+    serve(askrank.Library(folder, askrank.Reranker(**settings), exclude=exclude or (), follow_links=False))

@@ -66,16 +66,16 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         annotations, files, split=selection.split, paragraphs=selection.paragraphs, topics=selection.topics
     )
     benchmark = replace(benchmark, gallery=benchmark.gallery or files)
-    gallery, theirs = benchmark.gallery or [], None
+    gallery, given_scores = benchmark.gallery or [], None
     if selection.first_stage and benchmark.missing:
         raise InputError(f"{benchmark.missing[0]} is not in {library.folder}, so those scores cannot be compared.")
     if selection.first_stage:
-        theirs = read_first_stage(selection.first_stage, benchmark.queries, gallery)
+        given_scores = read_first_stage(selection.first_stage, benchmark.queries, gallery)
         _, unread = await asyncio.to_thread(
             with_kinds, [CandidateRef(id, source=str(library.folder / id)) for id in gallery], 0
         )
         unread += [Skipped(*pair) for pair in listing.skipped.items()]
-    skipped = tuple(unread) if theirs else (await library.ascan(ray=ray)).skipped
+    skipped = tuple(unread) if given_scores else (await library.ascan(ray=ray)).skipped
     benchmark = _without(benchmark, {file.id for file in skipped})
     texts = {labelled.id: labelled.query for labelled in benchmark.queries}
     backwards = selection.direction.endswith("text")
@@ -84,20 +84,18 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
     if selection.sample and selection.sample < len(queries):
         queries = [queries[index * len(queries) // selection.sample] for index in range(selection.sample)]
 
-    ours = backwards and not theirs
-    vectors = (
-        list(await library.reranker.context.dense.embed_queries([parse(text).subject for text in texts.values()]))
-        if ours
-        else []
-    )
+    vectors = []
+    if backwards and not given_scores:
+        vectors = list(await library.reranker.context.dense.embed_queries([parse(t).subject for t in texts.values()]))
+    num_kept = max(_KEPT, library.reranker.settings.k)
     among, cases = set(gallery), []
     for labelled in queries:
         source = str(library.folder / labelled.query)
-        if theirs and backwards:
-            scored = {id: row[labelled.query] for id, row in theirs.items() if labelled.query in row}
+        if given_scores and backwards:
+            scored = {id: row[labelled.query] for id, row in given_scores.items() if labelled.query in row}
             items = [CandidateRef(id, value, source=source, text=texts[id]) for id, value in _falling(scored)]
-        elif theirs:
-            scored = {id: value for id, value in theirs[labelled.id].items() if id in among}
+        elif given_scores:
+            scored = {id: value for id, value in given_scores[labelled.id].items() if id in among}
             items = [CandidateRef(id, value, source=str(library.folder / id)) for id, value in _falling(scored)]
         elif backwards:
             spans = await library.aitems(labelled.query)
@@ -113,9 +111,9 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
         for item in items:
             if item.id not in labelled.ignored:
                 best.setdefault(item.id, item)
-        items, kept = list(best.values()), max(_KEPT, library.reranker.settings.k)
+        head = list(best.values())[:num_kept]
         query = CandidateRef(labelled.query, source=source) if backwards else labelled.query
-        cases.append(Case(labelled, query, list(best), items[:kept], "scores" if theirs else "encoder"))
+        cases.append(Case(labelled, query, list(best), head, "scores" if given_scores else "encoder"))
     return Cases(cases, len(gallery), benchmark.missing, skipped)
 
 
@@ -127,7 +125,7 @@ def _falling(scores: dict[str, float]) -> Iterator[tuple[str, float]]:
 
 
 def _without(benchmark: Benchmark, unreadable: set[str]) -> Benchmark:
-    """A query whose right answer cannot be read is no test of a ranking."""
+    """Drop unreadable files, and the queries that need one of them, which are no test of a ranking."""
     queries = [labelled for labelled in benchmark.queries if unreadable.isdisjoint(labelled.relevant)]
     if not queries:
         raise InputError(f"No query's right answers can be read; {min(unreadable)} is one that cannot.")

@@ -32,7 +32,7 @@ class Paired:
         return f"{self.won} won and {self.lost} lost at rank 1 (p = {self.p:.2g}{noise})."
 
 
-def first_right(order: Sequence[str], relevant: Collection[str], size: int) -> int:
+def first_relevant_rank(order: Sequence[str], relevant: Collection[str], size: int) -> int:
     """The rank of the first right answer, from 1. With none in `order`, one past the gallery's `size`."""
     return next((rank for rank, item in enumerate(order, 1) if item in relevant), size + 1)
 
@@ -47,7 +47,7 @@ def ndcg(order: Sequence[str], relevant: Mapping[str, int], k: int = 10) -> floa
 def measure(orders: Sequence[Sequence[str]], queries: Sequence[LabelledQuery], size: int) -> Metrics:
     """Average over `queries`, each with its order of a gallery of `size` items."""
     pairs = [(order, query.relevant) for order, query in zip(orders, queries, strict=True)]
-    ranks = [first_right(order, relevant, size) for order, relevant in pairs]
+    ranks = [first_relevant_rank(order, relevant, size) for order, relevant in pairs]
 
     def recall(k: int) -> float:
         # In a gallery smaller than k, the rank of an absent answer is within k too.

@@ -16,7 +16,7 @@ from askrank.values.text import read_text
 
 Scores = dict[str, dict[str, float]]
 _Cell = tuple[str, str, str | None, str, str]
-"""Its place, the query's id, the media id if there is one, the media as written, and the score."""
+"""Its location, the query's id, the media id if there is one, the media as written, and the score."""
 
 _RUN_LINE = re.compile(r"(\S+)\s+(?:[Qq]0|\d+)\s+(\S+)\s+\d+\s+(\S+)\s+\S+")
 _OWN_LINE = re.compile(rb"\S+ Q0 \S+ \d+ \d+ askrank\r?\n?")

@@ -11,15 +11,17 @@ from askrank.evaluation.trial import EvalRun
 
 
 def as_table(runs: dict[str, EvalRun]) -> list[list[str]]:
+    """A header, then each run's metrics."""
     rows = [["", "R@1", "R@5", "R@10", "Median rank", "Mean rank", "nDCG@10"]]
     for name, run in runs.items():
-        m = run.metrics
-        recalls = [f"{100 * recall:.1f}" for recall in (m.recall_1, m.recall_5, m.recall_10)]
-        rows.append([name, *recalls, f"{m.median_rank:g}", f"{m.mean_rank:.2f}", f"{m.ndcg_10:.3f}"])
+        metrics = run.metrics
+        recalls = [f"{100 * recall:.1f}" for recall in (metrics.recall_1, metrics.recall_5, metrics.recall_10)]
+        rows.append([name, *recalls, f"{metrics.median_rank:g}", f"{metrics.mean_rank:.2f}", f"{metrics.ndcg_10:.3f}"])
     return rows
 
 
 def as_lines(runs: dict[str, EvalRun]) -> list[str]:
+    """What each run won, lost and cost."""
     cases = runs["reranked"].cases
     lines = [f"{len(cases.cases)} queries, {cases.size} candidates."]
     for (earlier, before), (name, run) in pairwise(runs.items()):
@@ -33,6 +35,7 @@ def as_lines(runs: dict[str, EvalRun]) -> list[str]:
 
 
 def as_dict(runs: dict[str, EvalRun]) -> dict[str, Any]:
+    """What `askrank eval --json` prints."""
     first, reranked = runs["first stage"], runs["reranked"]
     found = {"queries": len(first.orders), "candidates": first.cases.size, "first_stage": asdict(first.metrics)}
     found |= {"missing": first.cases.missing, "skipped": [asdict(file) for file in first.cases.skipped]}
@@ -43,6 +46,7 @@ def as_dict(runs: dict[str, EvalRun]) -> dict[str, Any]:
 
 
 def fit_as_dict(calibration: Calibration) -> dict[str, Any]:
+    """What `askrank fit --json` prints."""
     validation, before = calibration.validation, [sample.right[0] for sample in calibration.samples]
     return {
         **asdict(calibration.setup),
@@ -58,16 +62,18 @@ def fit_as_dict(calibration: Calibration) -> dict[str, Any]:
 
 
 def fit_as_lines(calibration: Calibration) -> list[str]:
-    f = fit_as_dict(calibration)
-    within = "" if f["margin"] is None else f", within {f['margin']:g} logits of the leader"
+    """What `askrank fit` prints."""
+    fit = fit_as_dict(calibration)
+    test = Paired(fit["won"], fit["lost"], fit["p"])
+    within = "" if fit["margin"] is None else f", within {fit['margin']:g} logits of the leader"
     return [
-        f"{f['recipe']} with {f['model']}, on {f['queries']} {f['media']} queries",
-        f"R@1: {100 * f['first_stage_recall_1']:.1f} by the first stage, "
-        f"{100 * f['cross_validated_recall_1']:.1f} cross-validated; {Paired(f['won'], f['lost'], f['p']).describe()}",
-        "Weights: " + ", ".join(f"{name} {weight:g}" for name, weight in f["fusion"].items()),
-        f"Contenders: {f['looks']:.2f} a query{within}",
-        f"Verdict: a match for {f['right_leaders_matched']:.0%} of right leaders, and no match for "
-        f"{f['absent_leaders_refused']:.0%} of leaders once the right answers are taken away",
+        f"{fit['recipe']} with {fit['model']}, on {fit['queries']} {fit['media']} queries",
+        f"R@1: {100 * fit['first_stage_recall_1']:.1f} by the first stage, "
+        f"{100 * fit['cross_validated_recall_1']:.1f} cross-validated; {test.describe()}",
+        "Weights: " + ", ".join(f"{name} {weight:g}" for name, weight in fit["fusion"].items()),
+        f"Contenders: {fit['looks']:.2f} a query{within}",
+        f"Verdict: a match for {fit['right_leaders_matched']:.0%} of right leaders, and no match for "
+        f"{fit['absent_leaders_refused']:.0%} of leaders once the right answers are taken away",
     ]
 
 

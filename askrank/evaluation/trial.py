@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeAlias, cast
 
 from askrank.evaluation.cases import Case, Cases
-from askrank.evaluation.metrics import Metrics, Paired, first_right, measure, paired
+from askrank.evaluation.metrics import Metrics, Paired, first_relevant_rank, measure, paired
 from askrank.graph.reranker import Reranker
 from askrank.library.cluster import mapper
 from askrank.library.work import Out, Work
@@ -34,9 +34,9 @@ class EvalRun:
 
     @property
     def ranks(self) -> list[int]:
-        """Of each query's first right answer."""
+        """The rank of each query's first relevant item."""
         pairs = zip(self.orders, self.cases.cases, strict=True)
-        return [first_right(order, case.labelled.relevant, self.cases.size) for order, case in pairs]
+        return [first_relevant_rank(order, case.labelled.relevant, self.cases.size) for order, case in pairs]
 
     def against(self, other: "EvalRun") -> Paired:
         """Queries won and lost at rank 1."""
@@ -49,13 +49,14 @@ class EvalRun:
 
 
 def first_stage(cases: Cases) -> EvalRun:
+    """The cases as the first stage alone ranks them."""
     return EvalRun(cases, [case.order for case in cases.cases])
 
 
 async def run_trial(
     cases: Cases, reranker: Reranker, progress: Progress | None = None, ray: str | None = None
 ) -> EvalRun:
-    """Replies are cached as they come, so a trial that was stopped goes on where it was."""
+    """Rerank every case. Replies are cached as they come, so a run that was stopped goes on where it was."""
     started = time.perf_counter()
     rankings = await rank_all(cases.cases, reranker, {}, progress, ray)
     orders = []
@@ -79,6 +80,7 @@ async def rank_all(
     progress: Progress | None,
     ray: str | None = None,
 ) -> list[Ranking]:
+    """Rerank each case with these per-call options, here or on a Ray cluster."""
     return await _each(cases, reranker, partial(_rank, options=options), progress, ray)
 
 

@@ -9,8 +9,7 @@ from functools import partial
 
 from askrank.inference.embedding import Embedded
 from askrank.library import erase
-from askrank.library.disks import is_empty, is_missing, is_stale
-from askrank.library.renames import follow_renames
+from askrank.library.disks import follow_renames, is_empty, is_missing, is_stale
 from askrank.library.store import Entry, File, Store
 from askrank.library.work import CHANGED, Mapper, encode, identify
 from askrank.media.folders import Listing

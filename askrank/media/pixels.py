@@ -1,16 +1,14 @@
 """Limits on pixels: in one picture, and in all that are being decoded at once."""
 
-import ctypes
 import math
-import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from askrank.runtime.allocator import release_freed_memory
 from askrank.values import limits
 from askrank.values.errors import MediaError
 
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _WORTH_TRIMMING = 16_000_000
 
 
@@ -42,9 +40,9 @@ class PixelBudget:
         try:
             yield
         finally:
-            if _GLIBC and needed > _WORTH_TRIMMING:
+            if needed > _WORTH_TRIMMING:
                 # glibc keeps freed memory for the thread that used it, so each thread would go on holding a picture.
-                _GLIBC.malloc_trim(0)
+                release_freed_memory()
             with self._freed:
                 self._free += needed
                 self._freed.notify()

@@ -10,7 +10,6 @@ from PIL.Image import Image
 
 from askrank.media import formats, long_pictures, pictures, scenes
 from askrank.media.pictures import Picture
-from askrank.media.samples import Sample, sample
 from askrank.media.sizes import longer_side, shorter_side
 from askrank.media.sources import open_source
 from askrank.media.video import Video, open_video
@@ -53,9 +52,9 @@ def read_spans(
             return
         first, last = _range(media, start, end)
         if start is not None or end is not None or last <= longest * _SLACK:
-            yield _span(first, last, list(sample(media, first, last, math.inf, fit)), frames)
+            yield _span(first, last, list(scenes.sample(media, first, last, math.inf, fit)), frames)
             return
-        for begins, ends, samples in scenes.split(sample(media, first, last, longest, fit), last, longest):
+        for begins, ends, samples in scenes.split(scenes.sample(media, first, last, longest, fit), last, longest):
             # Fast cutting must not multiply the encoder's work.
             most = min(frames, math.ceil((ends - begins) / min(_SECONDS_A_FRAME, longest / frames)))
             yield _span(begins, ends, samples, max(most, 1))
@@ -96,7 +95,7 @@ def key_times(
             return ()
         first, last = _range(media, start, end)
         if fps is None:
-            samples = list(sample(media, first, last, math.inf, shorter_side(96)))
+            samples = list(scenes.sample(media, first, last, math.inf, shorter_side(96)))
             return _span(first, last, samples, frames).times
     count = min(max(round((last - first) * fps), 1), MAX_FRAMES)
     return tuple(round(first + (index + 0.5) * (last - first) / count, 6) for index in range(count))
@@ -142,6 +141,6 @@ def _picture_span(picture: Image, side: int) -> Span:
     return Span(None, None, (0.5, *centres), [picture, *tiles])
 
 
-def _span(start: float, end: float, samples: list[Sample], frames: int) -> Span:
+def _span(start: float, end: float, samples: list[scenes.Sample], frames: int) -> Span:
     keys = scenes.key_frames(samples, frames)
     return Span(start, end, tuple(key.time for key in keys), [key.picture for key in keys])

@@ -21,6 +21,7 @@ from PIL import Image
 
 from askrank.media import pictures
 from askrank.media.failures import explained
+from askrank.media.stamps import stamp_of
 from askrank.values.candidate import Candidate
 from askrank.values.errors import MediaError
 
@@ -82,7 +83,7 @@ _GONE = "it was held in memory, and its Candidate is gone: keep the Candidate, o
 _lock = threading.Lock()
 _by_candidate: weakref.WeakKeyDictionary[Candidate, _Held] = weakref.WeakKeyDictionary()
 _by_token: weakref.WeakValueDictionary[str, _Held] = weakref.WeakValueDictionary()
-_digests: LRUCache[tuple[object, ...], str] = LRUCache(20_000)
+_digests: LRUCache[tuple[str, str], str] = LRUCache(20_000)
 
 
 def reference(candidate: Candidate, *, fetch_urls: bool = False) -> str:
@@ -115,10 +116,7 @@ def open_source(source: str) -> Iterator[BinaryIO]:
 def digest(source: str) -> str:
     """The SHA-256 of the content. A file is read again only once it has changed."""
     with open_source(source) as file:
-        key: tuple[object, ...] = (source,)
-        if not isinstance(file, io.BytesIO):
-            status = os.fstat(file.fileno())
-            key = (source, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        key = (source, "" if isinstance(file, io.BytesIO) else stamp_of(os.fstat(file.fileno())))
         with _lock:
             known = _digests.get(key)
         known = known or hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

@@ -2,15 +2,34 @@
 
 import asyncio
 import concurrent.futures
+import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from functools import cache
 from typing import Any, TypeVar
 
-from askrank.runtime.threads import started_once
+from askrank.values.errors import AskRankError
 
 Out = TypeVar("Out")
 
 _WAKE_SECONDS = 0.1
+
+
+def started_once(start: Callable[[], Out]) -> Callable[[], Out]:
+    """Make only the first call run `start`. In a fork, which has no copy of the thread, a call raises."""
+    starting = threading.Lock()
+    first = cache(lambda: (os.getpid(), start()))
+
+    def started() -> Out:
+        with starting:
+            process, outcome = first()
+        if process != os.getpid():
+            raise AskRankError(
+                'This process is a fork of one that had used askrank. Fork before the first query, or use "spawn".'
+            )
+        return outcome
+
+    return started
 
 
 def run_sync(work: Coroutine[Any, Any, Out]) -> Out:

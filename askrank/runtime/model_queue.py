@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from askrank.runtime.threads import started_once
+from askrank.runtime.loop import started_once
 from askrank.values.errors import ModelError
 
 Job = TypeVar("Job")

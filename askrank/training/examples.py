@@ -76,26 +76,26 @@ def split(cases: Cases, share: float, negatives: int) -> tuple[list[Example], Ca
 
 
 def without(case: Case, ids: Collection[str]) -> Case:
-    """As if these were not in the gallery."""
+    """The case as if these ids were not in the gallery."""
     relevant = {id: grade for id, grade in case.labelled.relevant.items() if id not in ids}
     order, items = [id for id in case.order if id not in ids], [item for item in case.items if item.id not in ids]
     return replace(case, labelled=replace(case.labelled, relevant=relevant), order=order, items=items)
 
 
-async def lesson_of(example: Example, context: Context) -> TrainingExample:
-    """All that the other models give comes from the cache after the first time."""
-    reading, prompts = parse(example.query), context.prompts
-    check = "check_question" if reading.is_question else "check_query"
-    subject = reading.subject if reading.is_question else mid_sentence(reading.subject)
-    query = await query_vector(reading, context)
+async def prepare_example(example: Example, context: Context) -> TrainingExample:
+    """Turn an example into the model's requests. What the other models give is cached after the first time."""
+    parsed = parse(example.query)
+    check = "check_question" if parsed.is_question else "check_query"
+    subject = parsed.subject if parsed.is_question else mid_sentence(parsed.subject)
+    query = await query_vector(parsed, context)
     items, unreadable = await asyncio.to_thread(with_kinds, example.items, len(example.items))
     if unreadable:
         raise MediaError(unreadable[0].reason)
     views = [await context.media_input(item) for item in items]
     asked, temporal, spatial = [], [], list[list[float] | None]()
     for item, view in zip(items, views, strict=True):
-        question = Check(prompts.fill(check, media=item.kind, query=subject))
-        asked.append((question, likelihoods_for(reading, item.kind, context)[0]))
+        question = Check(context.prompts.fill(check, media=item.kind, query=subject))
+        asked.append((question, likelihoods_for(parsed, item.kind, context)[0]))
         frames = await frame_vectors(item, context)
         temporal.append([temporal_score(frames, query, balance) for balance in _GRID])
         if regions := await detections(view, context):
@@ -103,16 +103,16 @@ async def lesson_of(example: Example, context: Context) -> TrainingExample:
             spatial.append([spatial_score(regions, features, query, balance)[0] for balance in _GRID])
         else:
             spatial.append(None)
-    terms = terms_of([reading.subject, *said(await media_skeleton([], views[0], items[0].kind, context))])[:_MOST_TERMS]
-    listed = Likelihood(prompts.fill("answer_terms", media=items[0].kind), ", ".join(terms) or reading.subject)
+    terms = terms_of([parsed.subject, *said(await media_skeleton([], views[0], items[0].kind, context))])[:_MOST_TERMS]
+    listed = Likelihood(context.prompts.fill("answer_terms", media=items[0].kind), ", ".join(terms) or parsed.subject)
     return TrainingExample(views, asked, listed, temporal, spatial)
 
 
-def fit_balances(lessons: Sequence[TrainingExample]) -> Balances:
+def fit_balances(examples: Sequence[TrainingExample]) -> Balances:
     """The lambda and alpha under which the retrieval loss starts lowest."""
 
     def loss(balances: Balances) -> float:
-        return -sum(float(log_softmax(lesson.leads(balances))[0]) for lesson in lessons)
+        return -sum(float(log_softmax(example.leads(balances))[0]) for example in examples)
 
     fitted = Balances()
     for name in ("temporal", "spatial"):

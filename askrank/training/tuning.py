@@ -31,7 +31,7 @@ from askrank.tools.hf.adapter import (
     read_adapter,
     save_adapter,
 )
-from askrank.training.examples import Example, TrainingExample, fit_balances, lesson_of, split
+from askrank.training.examples import Example, TrainingExample, fit_balances, prepare_example, split
 from askrank.values.errors import InputError, MediaError, ModelError, StoreError
 from askrank.values.outputs import OutputKind, check_output
 from askrank.values.paths import expand_path
@@ -125,25 +125,28 @@ def _is_manifest(path: Path) -> bool:
 async def tune(
     cases: Cases,
     make: Callable[..., Reranker],
-    course: TrainConfig,
+    config: TrainConfig,
     folder: Path | None = None,
     stage: Stages = lambda _: nullcontext(lambda done, total: None),
 ) -> Tuned:
-    """`make()` gives the reranker, and `make(adapter=folder)` the tuned one. The same call again resumes."""
-    if not 0 < course.held_out < 1 or not 0 < course.rate < 1 or min(course.epochs, course.negatives) < 1:
+    """Train an adapter, and validate it on held-out items. The same call again resumes.
+
+    `make()` gives the reranker, and `make(adapter=folder)` the tuned one.
+    """
+    if not 0 < config.held_out < 1 or not 0 < config.rate < 1 or min(config.epochs, config.negatives) < 1:
         raise InputError("The rate and the held-out share must lie between 0 and 1, and the counts be 1 or more.")
     folder = folder and check_adapter_folder(folder)
     reranker = make()
     check_tunable(reranker.settings)
-    examples, held = split(cases, course.held_out, course.negatives)
-    run = await _name_of_run(examples, course, reranker)
+    examples, held = split(cases, config.held_out, config.negatives)
+    run = await _name_of_run(examples, config, reranker)
     folder = folder or home() / "adapters" / run
     with _claimed(folder, run) as unfinished:
         if not (folder / MANIFEST).exists():
             with stage("Reading the examples") as progress:
-                lessons = await _lessons(examples, reranker, progress)
+                prepared = await _prepare_examples(examples, reranker, progress)
             with stage("Training") as progress:
-                save_adapter(folder, *await _train(lessons, reranker, course, run, unfinished, progress))
+                save_adapter(folder, *await _train(prepared, reranker, config, run, unfinished, progress))
         unfinished.unlink(missing_ok=True)
     with stage("Validating the model") as progress:
         before = await run_trial(held, reranker, progress)
@@ -153,13 +156,13 @@ async def tune(
     return Tuned(folder, read_adapter(folder), before, after)
 
 
-async def _name_of_run(examples: Sequence[Example], course: TrainConfig, reranker: Reranker) -> str:
-    """From everything that the adapter depends on."""
+async def _name_of_run(examples: Sequence[Example], config: TrainConfig, reranker: Reranker) -> str:
+    """Hash everything that the adapter depends on."""
     cards = [await reranker.context.card(role) for role in ("model", "encoder", "detector")]
     settings, queries = reranker.settings, [example.query for example in examples]
     views = [await media_input_of(item, settings, reranker.cache) for example in examples for item in example.items]
     shown = [laid_out(view, settings).key for view in views]
-    return key_of(VERSION, course, cards, reranker.prompts.texts, settings.answer_tokens, queries, shown)[:12]
+    return key_of(VERSION, config, cards, reranker.prompts.texts, settings.answer_tokens, queries, shown)[:12]
 
 
 @contextmanager
@@ -175,52 +178,53 @@ def _claimed(folder: Path, run: str) -> Iterator[Path]:
         raise StoreError(f"Another askrank is training in {folder}. Wait for it, or choose another folder.") from None
 
 
-async def _lessons(examples: Sequence[Example], reranker: Reranker, progress: Progress) -> list[TrainingExample]:
-    lessons = []
+async def _prepare_examples(
+    examples: Sequence[Example], reranker: Reranker, progress: Progress
+) -> list[TrainingExample]:
+    context = replace(reranker.context, settings=reranker.settings.changed({"without": []}))
+    prepared = []
     for example in examples:
         try:
-            lessons.append(
-                await lesson_of(
-                    example, replace(reranker.context.for_step(), settings=reranker.settings.changed({"without": []}))
-                )
-            )
+            prepared.append(await prepare_example(example, context.for_step()))
         except MediaError as error:
             names = ", ".join(item.id for item in example.items)
             raise InputError(f"One of {names} cannot be read any more: {error}. Run the same command again.") from None
-        progress(len(lessons), len(examples))
-    return lessons
+        progress(len(prepared), len(examples))
+    return prepared
 
 
 async def _train(
-    lessons: list[TrainingExample],
+    examples: list[TrainingExample],
     reranker: Reranker,
-    course: TrainConfig,
+    config: TrainConfig,
     run: str,
     unfinished: Path,
     progress: Progress,
 ) -> tuple[Adapter, Lora]:
     from askrank.tools.hf.training import Contender, Trainer
 
-    name, balances = reranker.settings.model.removeprefix("hf:"), fit_balances(lessons)
-    trainer = await run_on_model_thread(lambda: Trainer(name, reranker.settings))
+    name, balances = reranker.settings.model.removeprefix("hf:"), fit_balances(examples)
+    trainer = await run_on_model_thread(partial(Trainer, name, reranker.settings))
 
-    async def contenders_of(lesson: TrainingExample) -> list[Contender]:
+    async def contenders_of(example: TrainingExample) -> list[Contender]:
         # The features are those that searches use, and have probably cached already.
         model = reranker.models["model"]
-        prefixes = [await model.media_prefix(laid_out(view, reranker.settings)) for view in lesson.views]
-        rows = zip(prefixes, lesson.asked, lesson.leads(balances), strict=True)
+        prefixes = [await model.media_prefix(laid_out(view, reranker.settings)) for view in example.views]
+        rows = zip(prefixes, example.asked, example.leads(balances), strict=True)
         return [Contender(prefix, *asked, lead) for prefix, asked, lead in rows]
 
-    probes = [one for lesson in lessons[:: len(lessons) // _PROBES + 1] for one in await contenders_of(lesson)]
+    probes = [one for example in examples[:: len(examples) // _PROBES + 1] for one in await contenders_of(example)]
     level = await run_on_model_thread(partial(trainer.mean_log_odds, probes))
     if await asyncio.to_thread(unfinished.exists):
         await run_on_model_thread(lambda: trainer.resume(unfinished))
-    order = [lesson for epoch in range(course.epochs) for lesson in random.Random(epoch).sample(lessons, len(lessons))]
+    order = [
+        example for epoch in range(config.epochs) for example in random.Random(epoch).sample(examples, len(examples))
+    ]
     for step in range(len(trainer.losses), len(order)):
         progress(step, len(order))
-        lesson = order[step]
-        rate = course.rate * min((step + 1) / _WARM_UP, 1 - step / len(order))
-        await run_on_model_thread(partial(trainer.step, await contenders_of(lesson), lesson.terms, rate))
+        example = order[step]
+        rate = config.rate * min((step + 1) / _WARM_UP, 1 - step / len(order))
+        await run_on_model_thread(partial(trainer.step, await contenders_of(example), example.terms, rate))
         if (step + 1) % _SAVED_EVERY == 0:
             await run_on_model_thread(lambda: trainer.save(unfinished))
     progress(len(order), len(order))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ir_measures import RR, Success, nDCG
 
 from askrank.evaluation.annotations import LabelledQuery
-from askrank.evaluation.metrics import Metrics, Paired, first_right, measure, ndcg, paired
+from askrank.evaluation.metrics import Metrics, Paired, first_relevant_rank, measure, ndcg, paired
 from askrank.evaluation.runs import by_score, read_first_stage, write_run
 
 GALLERY = [f"{stem}{number}.jpg" for stem in "aBé" for number in (1, 2, 10, 11, 20)]
@@ -23,7 +23,7 @@ def test_agrees_with_ir_measures_on_a_tied_run_and_on_the_run_that_we_write(tmp_
         orders = {query: by_score(scores) for query, scores in read_first_stage(tied, queries, GALLERY).items()}
         write_run(written := tmp_path / "written.run", orders)
         ours = measure(list(orders.values()), queries, len(GALLERY))
-        ranks = [first_right(orders[query.id], query.relevant, len(GALLERY)) for query in queries]
+        ranks = [first_relevant_rank(orders[query.id], query.relevant, len(GALLERY)) for query in queries]
         expected = {
             Success @ 1: ours.recall_1,
             Success @ 5: ours.recall_5,

@@ -8,6 +8,7 @@ from askrank.library import work
 from askrank.library.scan import Scan
 from askrank.library.versions import FORMAT
 from askrank.media.sources import digest
+from askrank.runtime.loop import run_sync
 from askrank.values.errors import InputError, StoreError
 from tests.library.swatches import Colours, library, many, paint
 
@@ -65,7 +66,7 @@ def test_what_no_file_holds_leaves_the_disk_and_the_cache(folder, home, monkeypa
     shutil.copy(folder / "red.png", folder / "twin.png")
     shelf.scan()
     old = {digest(str(folder / "trip" / name)) for name in ("blue.png", "lime.png")}
-    [(_, span)] = shelf._catalogue.items(["trip/blue.png"])
+    [(_, span)] = run_sync(shelf.aitems("trip/blue.png"))
     assert span.vectors.tobytes() in stored(home)
     (folder / "red.png").unlink()
     (folder / "trip/blue.png").unlink()

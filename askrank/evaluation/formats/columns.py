@@ -3,8 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from askrank.evaluation.formats.entries import Entries, Entry
-from askrank.evaluation.formats.grades import GRADE_NAMES, plain_name, read_grade, refuse_unread_judgements
+from askrank.evaluation.formats.entries import (
+    GRADE_NAMES,
+    Entries,
+    Entry,
+    normalize_key,
+    read_grade,
+    refuse_unread_judgements,
+)
 from askrank.evaluation.formats.tables import find_table
 from askrank.values.errors import InputError
 
@@ -26,7 +32,7 @@ def read_columns(path: Path, text: str) -> Entries | None:
         if len(same := [cell for cell, known in zip(table.header, columns, strict=True) if known == column]) > 1:
             raise InputError(f"{table.at}: the columns {same[0]!r} and {same[1]!r} mean the same. Keep one.")
     rows = list(table.rows)
-    if _READERS[needed] is _plain and "grade" not in columns:
+    if _READERS[needed] is _own and "grade" not in columns:
         for index, column in enumerate(columns):
             if column not in _OWN_COLUMNS:
                 refuse_unread_judgements(table.header[index], [(at, row[index]) for at, row in rows])
@@ -34,11 +40,11 @@ def read_columns(path: Path, text: str) -> Entries | None:
 
 
 def _columns(header: list[str]) -> list[str]:
-    names = [plain_name(cell) for cell in header]
+    names = [normalize_key(cell) for cell in header]
     return [_SPELLINGS.get(name, name) for name in names]
 
 
-def _plain(rows: Rows) -> Entries:
+def _own(rows: Rows) -> Entries:
     entries = []
     numbers: dict[tuple[str, str], int] = {}
     for at, row in rows:
@@ -77,7 +83,7 @@ def _msvd(rows: Rows) -> Entries:
 
 
 _READERS = {
-    frozenset({"query", "relevant"}): _plain,
+    frozenset({"query", "relevant"}): _own,
     frozenset({"imagename", "commentnumber", "comment"}): _flickr,
     frozenset({"videoid", "sentence"}): _msrvtt,
     frozenset({"videoid", "start", "end", "language", "description"}): _msvd,

@@ -6,8 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from askrank.evaluation.formats.entries import Entries, Entry
-from askrank.evaluation.formats.grades import GRADE_NAMES, plain_name, read_grade, refuse_unread_judgements
+from askrank.evaluation.formats.entries import (
+    GRADE_NAMES,
+    Entries,
+    Entry,
+    normalize_key,
+    read_grade,
+    refuse_unread_judgements,
+)
 from askrank.values.errors import InputError
 
 _SPACE = re.compile(r"\s*")
@@ -15,7 +21,7 @@ _OWN_FIELDS = {"query", "relevant", "ignore", "id", "split"}
 
 
 class _Record:
-    """A JSON object that knows its place, so that a missing or odd field is a clear error."""
+    """A JSON object that knows its location, so that a missing or odd field is a clear error."""
 
     def __init__(self, value: object, at: str) -> None:
         if not isinstance(value, dict):
@@ -134,7 +140,7 @@ def _grades(record: _Record) -> dict[str, int]:
 
 
 def _grade_fields(record: _Record) -> list[str]:
-    return [name for name in record.value if plain_name(name) in GRADE_NAMES]
+    return [name for name in record.value if normalize_key(name) in GRADE_NAMES]
 
 
 def _refuse_unread_judgements(records: list[_Record]) -> None:
@@ -144,7 +150,7 @@ def _refuse_unread_judgements(records: list[_Record]) -> None:
             values = value if isinstance(value, list) else [value]
             columns.setdefault(name, []).extend((record.at, one) for one in values)
     for name, cells in columns.items():
-        if plain_name(name) not in _OWN_FIELDS:
+        if normalize_key(name) not in _OWN_FIELDS:
             refuse_unread_judgements(name, cells)
 
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from askrank.evaluation.formats.entries import Entries, Entry
-from askrank.evaluation.formats.grades import read_grade
+from askrank.evaluation.formats.entries import Entries, Entry, read_grade
 from askrank.evaluation.formats.tables import HEADER_WITHIN, cells, data_lines
 from askrank.values.errors import InputError
 from askrank.values.text import read_text

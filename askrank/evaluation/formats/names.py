@@ -31,7 +31,7 @@ class Names:
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._folders: dict[str, str] = {}
         for file in sorted(self._files):
-            name = posixpath.basename(_plain(file))
+            name = posixpath.basename(_normalize_path(file))
             self._by_name[name].append(file)
             self._by_stem[posixpath.splitext(name)[0]].append(file)
 
@@ -39,7 +39,7 @@ class Names:
         """None if there is no such file; an error if there are several."""
         if written in self._files:
             return written
-        folder, name = posixpath.split(_plain(written))
+        folder, name = posixpath.split(_normalize_path(written))
         # Video sets are usually re-encoded, so clip.avi may have become clip.mp4.
         videos = [file for file in self._by_stem.get(_VIDEO_SUFFIX.sub("", name), ()) if _VIDEO_SUFFIX.search(file)]
         for files in (self._by_name.get(name, []), self._by_stem.get(name, []), videos):
@@ -52,7 +52,7 @@ class Names:
         return self.find(unquoted(word), at) or self.find(word, at)
 
     def _only(self, found: list[str], written: str, at: str) -> str:
-        if len({_plain(file) for file in found}) == 1:
+        if len({_normalize_path(file) for file in found}) == 1:
             found = [file for file in found if written in file] or found
         file, folder = found[0], _folder(written)
         if len(found) > 1:
@@ -65,12 +65,12 @@ class Names:
         return file
 
 
-def _plain(path: str) -> str:
+def _normalize_path(path: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", path.strip()).replace("\\", "/").casefold())
 
 
 def _folder(path: str) -> str:
-    return posixpath.dirname(_plain(path))
+    return posixpath.dirname(_normalize_path(path))
 
 
 def _ends(folder: str, tail: str) -> bool:

@@ -17,7 +17,7 @@ class Table:
     at: str
     header: list[str]
     rows: Iterator[tuple[str, list[str]]]
-    """Each row's place and its cells, as many as the header has."""
+    """Each row's location and its cells, as many as the header has."""
 
 
 def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
@@ -31,7 +31,7 @@ def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) ->
 
 
 def data_lines(path: Path, text: str) -> Iterator[tuple[str, str]]:
-    """The place and text of each line of a file with no header, less blank lines and `#` comments."""
+    """The location and text of each line of a file with no header, less blank lines and `#` comments."""
     for number, line in enumerate(text.split("\n"), 1):
         if (line := line.strip()) and not re.match(r"#(\s|#|$)", line):
             yield f"{path}, line {number}", line

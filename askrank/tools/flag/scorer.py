@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from askrank.runtime.model_queue import run_on_model_thread
-from askrank.tools.extras import import_extra, loading, one_device
+from askrank.tools.extras import import_extra, loading, model_file, model_json, one_device
 from askrank.tools.flag.internals import hide_progress_bars
-from askrank.tools.model_files import model_file, model_json
 from askrank.tools.protocols import Card
 from askrank.tools.special_tokens import escape_special_tokens
 from askrank.tools.unloading import unload

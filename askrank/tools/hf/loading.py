@@ -1,6 +1,8 @@
 """Find a model's files, and choose where and in which number format it runs."""
 
+import ctypes
 import hashlib
+import mmap
 import os
 import re
 from collections.abc import Callable
@@ -13,7 +15,7 @@ import transformers
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 
-from askrank.tools.hf.memory import discard
+from askrank.runtime.allocator import GLIBC
 from askrank.tools.hf.onednn import int8_is_exact, int8_is_faster
 from askrank.values.errors import ModelError
 from askrank.values.settings import Settings
@@ -153,3 +155,14 @@ def _explained(error: Exception) -> str:
 def _no_bar(factory: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     # Reading weights from disk takes a moment; downloads have their own bars, from huggingface_hub.
     return factory(*args, **options | {"disable": True})
+
+
+def discard(weight: torch.Tensor) -> None:
+    """Give up the pages of a weight that has been converted, and that nothing may read again.
+
+    They are part of a file's mapping, which lasts while any of its tensors does: 2 GB for the default model.
+    """
+    start = weight.data_ptr() + -weight.data_ptr() % mmap.PAGESIZE
+    pages = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE
+    if GLIBC and pages > 0 and weight.is_contiguous():
+        GLIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(pages * mmap.PAGESIZE), mmap.MADV_DONTNEED)

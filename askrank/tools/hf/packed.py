@@ -11,7 +11,7 @@ from askrank.tools.hf.attention import PACKED, KVCache, Segment, rounded_up
 from askrank.tools.hf.chat import Chat, common_prefix_length
 from askrank.tools.hf.int8 import Int8Linear
 from askrank.tools.hf.internals import set_attention
-from askrank.tools.hf.memory import discard
+from askrank.tools.hf.loading import discard
 from askrank.tools.hf.quantize import quantize_layers
 from askrank.tools.hf.readers import Reader, read_check, read_likelihood, read_text
 from askrank.tools.hf.tree import EmbeddedPrefix, Tree

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from askrank.tools.hf.attention import TOWER
 from askrank.tools.hf.int8 import Int8Linear
 from askrank.tools.hf.internals import set_attention
-from askrank.tools.hf.memory import discard
+from askrank.tools.hf.loading import discard
 
 _SAME_INPUT = {"k_proj": "q_proj", "v_proj": "q_proj", "up_proj": "gate_proj"}
 

@@ -10,9 +10,9 @@ import torch
 import transformers
 
 from askrank.runtime.model_queue import run_on_model_thread
+from askrank.tools.extras import model_file
 from askrank.tools.hf.loading import Placement, load_network, revision
 from askrank.tools.hf.local import Local
-from askrank.tools.model_files import model_file
 from askrank.tools.protocols import Card, Vectors
 from askrank.tools.windows import embed_whole, windows
 from askrank.values.errors import ModelError
