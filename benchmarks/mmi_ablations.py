@@ -68,7 +68,7 @@ async def table(given, direction, reranker):
     settings, names = reranker.settings, list(MMI.cautious.fusion)
 
     samples, _ = await looked(part, reranker)
-    whole, encoder = hits(samples, names, settings), [sample.right[0] for sample in samples]
+    whole, encoder = hits(samples, names, settings), [sample.relevant[0] for sample in samples]
     print(f"\n{direction}: {len(part)} queries, {fmean(len(s.signals) for s in samples):.1f} looks each\n")
     print("| Variant | R@1 | Against mmi | p | Tokens a query |\n|---|---|---|---|---|")
     show("encoder alone", encoder, whole, 0)

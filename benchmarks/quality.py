@@ -2,7 +2,7 @@
 
     python -m benchmarks.quality DATA verdict keywords requests moments
 
-DATA holds flickr8k-dev and msrvtt-dev.
+DATA holds flickr8k-dev, docci-dev and msrvtt-dev.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ import av
 from askrank import Library
 from askrank.evaluation.cases import Selection, prepare
 from askrank.evaluation.trial import first_stage, rank_all, run_trial
+from benchmarks.development_sets import lines
 
 # Model-written, for a folder of people, dogs and sports.
 UNRELATED = """a printed circuit board|a bowl of ramen|a submarine|an x-ray of a hand|a giraffe eating leaves|\
@@ -47,21 +48,29 @@ async def labelled(folder, name="queries.jsonl", sample=None):
 
 
 async def verdict(data):
-    absent = {"unrelated subjects": UNRELATED, "short absent subjects": SHORT_ABSENT}
-    _, short = await labelled(data / "flickr8k-dev", "keywords.jsonl")
-    in_photos = "|".join(case.labelled.query for case in short.cases)
+    """Absent subjects: model-written lists, and other collections' queries."""
+    absent = {"unrelated subjects": UNRELATED.split("|"), "short absent subjects": SHORT_ABSENT.split("|")}
+    queries = {
+        name: [one["query"] for one in lines(data / f"{name}-dev/queries.jsonl")] for name in ("docci", "flickr8k")
+    }
+    keywords = [one["query"] for one in lines(data / "flickr8k-dev/keywords.jsonl")]
     for name, lists in {
-        "flickr8k-dev": {"short present subjects": in_photos, **absent, "near misses": NEAR_MISSES},
-        "msrvtt-dev": {"short present subjects": SHORT_IN_CLIPS, **absent},
+        "flickr8k-dev": {
+            "short present subjects": keywords,
+            **absent,
+            "near misses": NEAR_MISSES.split("|"),
+            "long descriptions of docci-dev": queries["docci"][::8],
+        },
+        "docci-dev": {"captions of flickr8k-dev": queries["flickr8k"][::25]},
+        "msrvtt-dev": {"short present subjects": SHORT_IN_CLIPS.split("|"), **absent},
     }.items():
-        library, cases = await labelled(data / name)
-        trial = await run_trial(cases, library.reranker)
-        right = [ranking[0].match for ranking, rank in zip(trial.rankings, trial.ranks, strict=True) if rank == 1]
-        print(f"{name}: match is true for {fmean(match is True for match in right):.1%} of {len(right)} right leaders")
+        library = Library(data / name / "media")
         for kind, subjects in lists.items():
-            rankings = await asyncio.gather(*map(library.asearch, subjects.split("|")))
-            wrong = [ranking.query for ranking in rankings if ranking[0].match is not ("present" in kind)]
-            print(f"  It is right for {len(rankings) - len(wrong)} of {len(rankings)} {kind}; not for {wrong}")
+            rankings = await asyncio.gather(*map(library.asearch, subjects))
+            wrong = [ranking.query[:40] for ranking in rankings if bool(ranking.found) is not ("present" in kind)]
+            looks = fmean(ranking.looks for ranking in rankings)
+            print(f"{name}: right for {len(rankings) - len(wrong)} of {len(rankings)} {kind}, at {looks:.1f} looks")
+            print(f"  Not for {wrong}", flush=True)
 
 
 async def keywords(data):
@@ -85,7 +94,7 @@ async def requests(data):
     recalls = []
     for queries in ([case.labelled.query for case in cases.cases], [recast(*pair) for pair in enumerate(cases.cases)]):
         some = [
-            replace(case, labelled=replace(case.labelled, query=query), items=await library.afirst_stage(query, 20))
+            replace(case, query=query, items=await library.afirst_stage(query, 20))
             for case, query in zip(cases.cases, queries, strict=True)
         ]
         rankings = await rank_all(some, library.reranker, {}, None)

@@ -22,7 +22,7 @@ from PIL import Image
 
 from benchmarks.inputs import WARM_UP, camera_photos, cool, forget, labelled
 
-MODEL, ENCODER = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "google/siglip-base-patch16-224"
+MODEL, ENCODER = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "google/siglip2-base-patch16-224"
 QUESTION = "Answer yes or no. Does this picture show {}?"
 PHOTOS = 48
 

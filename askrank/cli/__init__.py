@@ -25,6 +25,7 @@ app = typer.Typer(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "search": search.search,
     "rerank": search.rerank,
+    "ask": search.ask,
     "index": search.index,
     "eval": evaluate.evaluate,
     "fit": evaluate.fit,

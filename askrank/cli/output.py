@@ -16,8 +16,10 @@ from rich.table import Column, Table
 
 from askrank.display.terminal import safe_text, show_ranking
 from askrank.values.candidate import Skipped
+from askrank.values.events import Event
 from askrank.values.outputs import OutputKind, check_outputs
 from askrank.values.ranking import Ranking
+from askrank.values.steps import Step
 
 out, err = Console(), Console(stderr=True)
 
@@ -107,6 +109,23 @@ def print_rankings(rankings: Iterable[Ranking], *, as_json: bool, report: Path |
             from askrank.trace.report import write_report
 
             write_report(report, reported)
+
+
+@contextmanager
+def looking(*, is_long: bool = False) -> Iterator[Callable[[Event], None]]:
+    """Show how many candidates have been looked at. Off a terminal, a long search prints a line for every tenth."""
+    looks = 0
+
+    def on_event(event: Event) -> None:
+        nonlocal looks
+        if isinstance(event, Step) and event.node == "answer":
+            looks += 1
+            status.update(f"Looking: {looks} so far")
+            if is_long and not err.is_terminal and looks % 10 == 0:
+                err.print(status.status)
+
+    with err.status("Looking") as status:
+        yield on_event
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The commands that rank or index files: search, rerank, index and mcp."""
+"""The commands that look at files: search, rerank, ask, index and mcp."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 import askrank
 from askrank.cli.options import Exclude, Json, Ray, Report
 from askrank.cli.prompt_line import typed_queries
-from askrank.values.errors import AskRankError, InputError
+from askrank.values.errors import AskRankError, CallError, InputError
 from askrank.values.text import read_text
 
 
@@ -20,13 +20,14 @@ def search(
     *,
     queries: Annotated[Path | None, Option(metavar="FILE", help="One query a line.")] = None,
     n: Annotated[int, Option("-n", min=1, help="How many results.")] = 10,
+    every_match: Annotated[bool, Option("--all", help="Find every match, however many.")] = False,
     exclude: Exclude = None,
     as_json: Json = False,
     report: Report = None,
     settings: dict[str, Any],
 ) -> None:
     """Index what is new in FOLDER, then search it."""
-    from askrank.cli.output import check_destinations, complain, err, name_skipped, print_rankings, progress
+    from askrank.cli.output import check_destinations, complain, looking, name_skipped, print_rankings, progress
 
     if query is not None and queries:
         raise InputError("Give a query or --queries, not both.")
@@ -40,8 +41,8 @@ def search(
         raise InputError(f"There are no pictures or videos to search in {folder}.")
 
     def ranked(text: str) -> askrank.Ranking:
-        with err.status("Looking"):
-            return library.search(text, n)
+        with looking(is_long=every_match) as on_event:
+            return library.search(text, None if every_match else n, on_event=on_event)
 
     def ranked_as_typed() -> Iterator[askrank.Ranking]:
         asked = failed = 0
@@ -92,12 +93,38 @@ def rerank(
     settings: dict[str, Any],
 ) -> None:
     """Rank FILES for QUERY."""
-    from askrank.cli.output import check_destinations, err, print_rankings
+    from askrank.cli.output import check_destinations, looking, print_rankings
 
     check_destinations(settings, report=report, inputs=files)
-    with err.status("Looking"):
-        ranking = askrank.Reranker(**settings).rerank(query, files, limit=n, first_stage="order" if ordered else None)
+    reranker = askrank.Reranker(**settings)
+    with looking() as on_event:
+        ranking = reranker.rerank(query, files, limit=n, first_stage="order" if ordered else None, on_event=on_event)
     print_rankings([ranking], as_json=as_json, report=report)
+
+
+def ask(question: str, files: list[str], *, as_json: Json = False, settings: dict[str, Any]) -> None:
+    """Ask the model any QUESTION about each of FILES."""
+    from askrank.cli.output import complain, looking, out, print_json
+    from askrank.display.terminal import safe_name, safe_text
+    from askrank.query.parsing import tidied
+
+    tidied(question)
+    reranker = askrank.Reranker(**settings)
+    answered = 0
+    for file in files:
+        try:
+            with looking():
+                evidence = reranker.ask(question, file)
+        except (InputError, CallError) as error:
+            complain(str(error))
+            continue
+        answered += 1
+        if as_json:
+            print_json({"id": file, **asdict(evidence)})
+        else:
+            out.print(safe_name(file, "bold") + safe_text(f": {' '.join(evidence.answer.split())}"), soft_wrap=True)
+    if not answered:
+        raise Exit(1)
 
 
 def index(

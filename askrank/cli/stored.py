@@ -61,7 +61,7 @@ def forget(folder: str, *, as_json: Json = False) -> None:
 
 
 def export_prompts(folder: Path) -> None:
-    """Write every prompt to FOLDER, to edit and pass back with --prompts. Files that are there already are outputs."""
+    """Write every prompt to FOLDER, to edit and pass back with --prompts. Files that are there already are kept."""
     from askrank.cli.output import say
     from askrank.prompts.loader import Prompts
 

@@ -76,7 +76,7 @@ def _evidence(result: Result, query: str) -> list[Text]:
         if tone == "open":
             lines.append(Text.assemble("  ", subject, " ", safe_text(evidence.answer)))
         else:
-            answer = "Uncertain" if evidence.uncertain else tone
+            answer = "Uncertain" if evidence.uncertain else evidence.answer.lower()
             lines.append(Text.assemble("  ", (f"{answer:<10}", _TONES[tone]), subject))
     if result.skeletons and result.skeletons.shared:
         lines.append(Text.assemble(("  shared terms: ", "dim"), safe_text(", ".join(result.skeletons.shared))))

@@ -81,13 +81,23 @@ def subject(evidence: Evidence, query: str) -> str:
         return evidence.question
     words = query.strip(" .").casefold()
     about_query = is_closed(evidence) and words in evidence.question.casefold()
-    return evidence.phrase or ("whole query" if about_query else evidence.question)
+    about = evidence.phrase or ("whole query" if about_query else evidence.question)
+    remarks = {
+        "unwanted": not evidence.wanted,
+        "instruction": evidence.is_preference,
+        "by the detector": evidence.by == "detector",
+        f"counted {evidence.count}": evidence.count is not None,
+    }
+    said = ", ".join(remark for remark, applies in remarks.items() if applies)
+    return f"{about} ({said})" if said else about
 
 
 def tone(evidence: Evidence) -> str:
-    """One of uncertain, yes, no and open."""
+    """One of uncertain and open, or else yes for an answer that the query wants and no for one that it does not."""
     answer = evidence.answer.lower()
-    return "uncertain" if evidence.uncertain else answer if answer in ("yes", "no") else "open"
+    if evidence.uncertain or answer not in ("yes", "no"):
+        return "uncertain" if evidence.uncertain else "open"
+    return "yes" if (answer == "yes") == evidence.wanted else "no"
 
 
 def cost(calls: Sequence[Call]) -> str:

@@ -1,24 +1,32 @@
 """Look at labelled queries' candidates once, and fit weights for each kind of first stage from those looks."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from askrank.evaluation.cases import Case
-from askrank.evaluation.fitting import Sample, Validation, cross_validate, fit, leader_of
+from askrank.evaluation.fitting import Sample, Targets, Validation, fit, fit_folds, leader_of, validate
 from askrank.evaluation.trial import Progress, rank_all
 from askrank.graph.reranker import Reranker
 from askrank.prompts.loader import Prompts
 from askrank.scoring.first_stage import order_score
+from askrank.scoring.selection import count_contenders
 from askrank.storage.weights import own_file, save_weights
 from askrank.values.errors import InputError, ModelError
 from askrank.values.ranking import Ranking
+from askrank.values.settings import Settings
+from askrank.values.signals import FIRST_STAGE
 from askrank.values.weights import FitKey, FusionParams
 
 _FEWEST_QUERIES = 20
 _WIDEST_MARGIN = 4.0
 _MOST_LOOKS = 10
+_CONFIRMED = {"short": 0.93, "sentence": 0.95, "long": 0.98, "conditions": 0.95}
+"""The longer a query, the further an absent subject falls below a present one, and the lower the threshold can be."""
+_LEAST_SHARE = 0.2
+"""A fit is filed under each length of query that makes up this much of its queries."""
 
 
 @dataclass(frozen=True)
@@ -27,59 +35,101 @@ class Calibration:
     weights: FusionParams
     samples: list[Sample]
     validation: Validation
-    others: dict[FitKey, FusionParams]
-    """For the same model behind another system's scores, or behind a plain order."""
+    by_fold: dict[int, FusionParams]
+    """The weights of the cross-validation."""
+    fits: dict[FitKey, FusionParams]
+    """All that is saved: these weights, and those for the same model behind other scores or a plain order."""
 
 
 async def calibrate(
-    cases: Sequence[Case], reranker: Reranker, looks: float, progress: Progress | None = None
+    cases: Sequence[Case],
+    reranker: Reranker,
+    looks: float,
+    progress: Progress | None = None,
+    most_looks: int | None = None,
 ) -> list[Calibration]:
-    """One fit for the queries that lead to pictures, and one for those that lead to videos."""
-    settings, cautious = reranker.settings, reranker.recipe.cautious
-    own = cases[0].first_stage == "encoder"
-    if cautious.max_looks >= settings.k or not own:
-        start = replace(cautious, max_looks=settings.max_looks or cautious.max_looks)
-    else:
-        start = replace(cautious, max_looks=settings.max_looks or _MOST_LOOKS, margin=settings.margin or _WIDEST_MARGIN)
-    start = replace(start, logits=own)
-    wide: dict[str, Any] = {"max_looks": start.max_looks, "margin": start.margin or 1e9}
-    wide |= {"fusion": "fitted", "only_matches": False}
-    # A signal that has no weight now would not be measured.
-    wide |= {"explain": 1, "weights": dict.fromkeys(cautious.fusion, 1.0)}
-    rankings = await rank_all(cases, reranker, wide, progress)
-    emptied = [replace(c, items=[item for item in c.items if item.id not in c.labelled.relevant]) for c in cases]
-    negatives = await rank_all(emptied, reranker, wide | {"max_looks": 1}, progress)
+    """Fit the weights, apart for pictures and for videos, and apart for queries with conditions."""
+    start = _widest(cases, reranker, most_looks or reranker.settings.max_looks)
+    settings = reranker.settings.changed({"max_looks": start.max_looks, "margin": start.margin, "fusion": "fitted"})
+    shortlists, absences = [], []
+    for case in cases:
+        count = count_contenders([item.score or 0.0 for item in case.items], start, settings)
+        wrong = [item for item in case.items if item.id not in case.labelled.relevant]
+        shortlists.append(replace(case, items=case.items[:count]))
+        absences.append(replace(case, items=wrong[:1]))
+
+    # Look at every candidate that is given, and measure every signal, even one that has no weight now.
+    look_at_all: dict[str, Any] = {"max_looks": start.max_looks, "margin": 1e9, "explain": 1, "only_matches": False}
+    look_at_all |= {"fusion": "fitted", "weights": dict.fromkeys(start.fusion, 1.0)}
+    rankings = await rank_all(shortlists, reranker, look_at_all, progress)
+    negatives = await rank_all(absences, reranker, look_at_all, progress)
     _refuse_failures([*rankings, *negatives])
 
-    by_setup: dict[FitKey, list[Sample]] = {}
+    groups: dict[tuple[str, bool], list[tuple[FitKey, Sample]]] = {}
     for case, ranking, negative in zip(cases, rankings, negatives, strict=True):
-        results = sorted(ranking, key=lambda result: result.first_rank)[: settings.k]
-        sample = Sample(
-            min(case.labelled.relevant),
-            [result.signals["first_stage"] for result in results],
-            [result.id in case.labelled.relevant for result in results],
-            [result.signals for result in results[: max(ranking.looks, 1)]],
-            negative[0].signals if negative else None,
-        )
-        [plan] = [step.output["plan"] for step in ranking.steps if step.node == "shortlist"]
-        by_setup.setdefault(FitKey(**plan["fit_key"]), []).append(sample)
-
-    free = settings.model_copy(update={"max_looks": None, "margin": None, "fusion": "fitted"})
-    calibrations = []
-    for setup, samples in by_setup.items():
-        if len(samples) >= _FEWEST_QUERIES:
-            unfitted = replace(cautious, max_looks=start.max_looks if start.margin is None else cautious.max_looks)
-            ordered = [replace(s, scores=[order_score(rank) for rank in range(len(s.scores))]) for s in samples]
-            others = {
-                replace(setup, first_stage="scores"): fit(samples, unfitted, free, looks),
-                replace(setup, first_stage="order"): fit(ordered, replace(unfitted, logits=True), free, looks),
-            }
-            others = {other: replace(weights, encoder_verdict={}) for other, weights in others.items()}
-            validation = cross_validate(samples, start, free, looks)
-            calibrations.append(Calibration(setup, fit(samples, start, free, looks), samples, validation, others))
+        [key] = [FitKey(**step.output["plan"]["fit_key"]) for step in ranking.steps if step.node == "shortlist"]
+        sample = _sample(case, ranking, negative, reranker.settings.k)
+        groups.setdefault((key.media, key.query == "conditions"), []).append((key, sample))
+    calibrations = [
+        _fitted(group, start, reranker, looks) for group in groups.values() if len(group) >= _FEWEST_QUERIES
+    ]
     if not calibrations:
         raise InputError(f"Fitting needs at least {_FEWEST_QUERIES} labelled queries of photos, or as many of videos.")
     return calibrations
+
+
+def keep(calibration: Calibration, reranker: Reranker, path: Path | None = None) -> tuple[Path | None, str]:
+    """Save to `path`, or else as the user's defaults, which hold for every folder. Returns where, and a word on it."""
+    objection = None if path else _objection_to_default(calibration, reranker)
+    if objection:
+        return None, f"Not saved: {objection}"
+    saved = path or own_file()
+    save_weights(saved, calibration.fits)
+    use = f"Use them with --weights {path}" if path else "They are your defaults now; remove the file to go back"
+    return saved, f"Saved to {saved}. {use}."
+
+
+def _widest(cases: Sequence[Case], reranker: Reranker, most_looks: int | None) -> FusionParams:
+    """The recipe's cautious weights, with the widest shortlist that a fit may choose from."""
+    settings, cautious = reranker.settings, reranker.recipe.cautious
+    has_logits = cases[0].first_stage == "encoder"
+    if not has_logits or cautious.max_looks >= settings.k:
+        return replace(cautious, max_looks=most_looks or cautious.max_looks, logits=has_logits)
+    margin = settings.margin or _WIDEST_MARGIN
+    return replace(cautious, max_looks=most_looks or _MOST_LOOKS, margin=margin, logits=True)
+
+
+def _sample(case: Case, ranking: Ranking, negative: Ranking, k: int) -> Sample:
+    looked_at = sorted(ranking, key=lambda result: result.first_rank)
+    unseen = case.items[len(looked_at) + len(ranking.skipped) : k]
+    return Sample(
+        group=min(case.labelled.relevant),
+        scores=[result.signals[FIRST_STAGE] for result in looked_at] + [item.score or 0.0 for item in unseen],
+        relevant=[result.id in case.labelled.relevant for result in looked_at],
+        signals=[result.signals for result in looked_at],
+        absent=negative[0].signals if negative else None,
+    )
+
+
+def _fitted(group: list[tuple[FitKey, Sample]], start: FusionParams, reranker: Reranker, looks: float) -> Calibration:
+    samples = [sample for _, sample in group]
+    counts = Counter(key for key, _ in group).most_common()
+    keys = [key for key, count in counts if count >= _LEAST_SHARE * len(group)]
+    targets = Targets(looks, _CONFIRMED[keys[0].query])
+    free: Settings = reranker.settings.model_copy(update={"max_looks": None, "margin": None, "fusion": "fitted"})
+    params = fit(samples, start, free, targets)
+    by_fold = fit_folds(samples, start, free, targets)
+
+    cautious = reranker.recipe.cautious
+    unfitted = replace(cautious, max_looks=start.max_looks if start.margin is None else cautious.max_looks)
+    ordered = [replace(sample, scores=list(map(order_score, range(len(sample.scores))))) for sample in samples]
+    others = {
+        "scores": replace(fit(samples, unfitted, free, targets), encoder_verdict={}),
+        "order": replace(fit(ordered, replace(unfitted, logits=True), free, targets), encoder_verdict={}),
+    }
+    fits = {replace(key, first_stage=name): other for key in keys for name, other in others.items()}
+    fits |= dict.fromkeys(keys, params)
+    return Calibration(keys[0], params, samples, validate(samples, by_fold, free), by_fold, fits)
 
 
 def _refuse_failures(rankings: Sequence[Ranking]) -> None:
@@ -93,17 +143,17 @@ def _refuse_failures(rankings: Sequence[Ranking]) -> None:
         )
 
 
-def keep(calibration: Calibration, reranker: Reranker, path: Path | None = None) -> tuple[Path | None, str]:
-    """Save to `path`, or else as the user's defaults, which hold for every folder. Returns where, and a word on it."""
+def _objection_to_default(calibration: Calibration, reranker: Reranker) -> str | None:
+    """Why these weights should not become the user's defaults."""
     settings, samples = reranker.settings, calibration.samples
-    if not path:
-        now = reranker.context.fusion_store.find(calibration.setup, settings)
-        if settings.without or settings.adapter or reranker.prompts.texts != Prompts().texts:
-            return None, "Not saved: weights for an ablation, an adapter or your own prompts need a file. Give --out."
-        if (contested := sum(sample.contested for sample in samples)) < _FEWEST_QUERIES:
-            return None, f"Not saved: only {contested} queries were close calls, and {_FEWEST_QUERIES} are needed."
-        if sum(calibration.validation.hits) < sum(s.right[leader_of(s, now, settings)] for s in samples):
-            return None, "Not saved: the weights that are in use rank these queries better."
-    save_weights(saved := path or own_file(), calibration.others | {calibration.setup: calibration.weights})
-    use = f"Use them with --weights {path}" if path else "They are your defaults now; remove the file to go back"
-    return saved, f"Saved to {saved}. {use}."
+    if settings.without or settings.adapter or reranker.prompts.texts != Prompts().texts:
+        return "weights for an ablation, an adapter or your own prompts need a file. Give --out."
+    contested = sum(sample.contested for sample in samples)
+    if contested < _FEWEST_QUERIES:
+        return f"only {contested} queries were close calls, and {_FEWEST_QUERIES} are needed."
+    in_use = reranker.context.fusion_store.find(calibration.setup, settings)
+    if sum(calibration.validation.hits) < sum(
+        sample.relevant[leader_of(sample, in_use, settings)] for sample in samples
+    ):
+        return "the weights that are in use rank these queries better."
+    return None

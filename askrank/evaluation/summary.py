@@ -47,7 +47,7 @@ def as_dict(runs: dict[str, EvalRun]) -> dict[str, Any]:
 
 def fit_as_dict(calibration: Calibration) -> dict[str, Any]:
     """What `askrank fit --json` prints."""
-    validation, before = calibration.validation, [sample.right[0] for sample in calibration.samples]
+    validation, before = calibration.validation, [sample.relevant[0] for sample in calibration.samples]
     return {
         **asdict(calibration.setup),
         **asdict(calibration.weights),
@@ -67,7 +67,7 @@ def fit_as_lines(calibration: Calibration) -> list[str]:
     test = Paired(fit["won"], fit["lost"], fit["p"])
     within = "" if fit["margin"] is None else f", within {fit['margin']:g} logits of the leader"
     return [
-        f"{fit['recipe']} with {fit['model']}, on {fit['queries']} {fit['media']} queries",
+        f"{fit['recipe']} with {fit['model']}, on {fit['queries']} {fit['media']} queries ({fit['query']})",
         f"R@1: {100 * fit['first_stage_recall_1']:.1f} by the first stage, "
         f"{100 * fit['cross_validated_recall_1']:.1f} cross-validated; {test.describe()}",
         "Weights: " + ", ".join(f"{name} {weight:g}" for name, weight in fit["fusion"].items()),

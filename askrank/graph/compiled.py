@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
 from askrank.graph.run import Run
+from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.state import FullState, Input, Output
 
 
@@ -31,7 +32,7 @@ class Graph(CompiledStateGraph[FullState, Any, Input, Output]):
             values = self.get_state(config or {}).values
             run.resume(values)
         with run.recorded(values.get("query", "")):
-            yield from super().stream(input, config, **options)
+            yield from super().stream(input, _unlimited(config), **options)
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         run = self._run_for(options)
@@ -40,7 +41,7 @@ class Graph(CompiledStateGraph[FullState, Any, Input, Output]):
         else:
             values = (await self.aget_state(config or {})).values
             await asyncio.to_thread(run.resume, values)
-        chunks: Any = super().astream(input, config, **options)
+        chunks: Any = super().astream(input, _unlimited(config), **options)
         with run.recorded(values.get("query", "")):
             async with aclosing(chunks):
                 async for chunk in chunks:
@@ -58,3 +59,8 @@ class Graph(CompiledStateGraph[FullState, Any, Input, Output]):
         if isinstance(self.checkpointer, BaseCheckpointSaver):
             values["data_uris"] = run.data_uris
         return values
+
+
+def _unlimited(config: RunnableConfig | None) -> RunnableConfig:
+    """Without a host's limit on steps. The loop ends by itself, since each round looks at another candidate."""
+    return (config or RunnableConfig()) | {"recursion_limit": 10 * MAX_CANDIDATES}

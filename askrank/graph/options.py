@@ -25,6 +25,8 @@ class PerCallSettings(TypedDict, total=False):
     only_matches: bool
     fusion: Literal["fitted", "minmax"]
     weights: str | Path | Mapping[str, float] | None
+    instruction: str | None
+    count_objects: bool | None
     questions: int | None
     without: Collection[str]
     frames: int

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from askrank.graph.ask import ask_about
 from askrank.graph.compiled import Graph
 from askrank.graph.inputs import CandidateLike, as_candidate
 from askrank.graph.keywords import RerankerKeywords
@@ -26,7 +27,7 @@ from askrank.values.candidate import Candidate
 from askrank.values.errors import InputError
 from askrank.values.events import Event
 from askrank.values.outputs import check_output
-from askrank.values.ranking import Ranking
+from askrank.values.ranking import Evidence, Ranking
 
 
 class Reranker:
@@ -89,9 +90,18 @@ class Reranker:
 
         return stream_events(start, options.get("on_event"))
 
+    async def aask(self, question: str, media: CandidateLike) -> Evidence:
+        """Ask the model any question about a picture or a video."""
+        return await ask_about(question, media, self.context.for_step())
+
+    def ask(self, question: str, media: CandidateLike) -> Evidence:
+        """Ask the model any question about a picture or a video: `aask`, from ordinary code."""
+        return run_sync(self.aask(question, media))
+
     async def awarm(self) -> None:
         """Load the recipe's models now, so that the first query does not wait for them."""
-        await self.models.warm(self.recipe.settings.roles())
+        roles = self.recipe.settings.roles()
+        await self.models.warm(name for name, role in roles.items() if not role.is_rarely_needed)
 
     def warm(self) -> None:
         """Load the recipe's models now: `awarm`, from ordinary code."""
@@ -137,8 +147,7 @@ class Reranker:
         """Run the graph once. Every verb comes through here, a library's with its `retriever`."""
         options = dict(options)
         run = Run(replace(self.context, retriever=retriever), self.recipe, self._trace, options.pop("on_event", None))
-        # Inside a host's graph it would otherwise inherit that graph's limit on steps.
-        config: Any = (options.pop("config", None) or {}) | {"recursion_limit": len(self.graph.nodes) + 1}
+        config = options.pop("config", None)
         first_stage = options.pop("first_stage", None)
         given: Any = {"query": query, "candidates": candidates, "first_stage": first_stage, "options": options}
         await self.graph.ainvoke(given, config, context=run)

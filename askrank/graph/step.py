@@ -73,11 +73,13 @@ class GraphStep(Runnable[Any, Update], Generic[Given]):
 
 
 def _brief(values: Any) -> dict[str, Any]:
-    """For the record: without what is empty, and with only the head of a long list of candidates."""
+    """For the record: without what is empty, and with only the first of many candidates and the last of many looks."""
     brief = {}
     for name, value in (values if isinstance(values, dict) else vars(values)).items():
         if isinstance(value, Ranking):
             brief[name] = _brief(value)
+        elif name == "looks" and isinstance(value, dict) and len(value) > _MOST_LISTED:
+            brief[name] = to_json(dict(list(value.items())[-_MOST_LISTED:]))
         elif value and not (isinstance(value, dict) and "__overwrite__" in value):
             brief[name] = to_json(value[:_MOST_LISTED] if name in _LONG_LISTS else value)
     return brief

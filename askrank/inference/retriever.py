@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from askrank.values.candidate import CandidateRef, FirstStage, Skipped
+from askrank.values.candidate import CandidateRef, FirstStage, Kind, Skipped
+from askrank.values.conditions import SearchTerms
 from askrank.values.errors import InputError
-from askrank.values.state import ParsedQuery
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Filter:
     """Which files a retriever may return."""
 
     ids: Collection[str] | None = None
+    kind: Kind | None = None
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Retrieval:
 class Retriever(Protocol):
     """Finds candidates in a collection. A `Library` has one; a run without one orders the candidates it was given."""
 
-    async def retrieve(self, query: ParsedQuery, n: int, where: Filter) -> Retrieval:
+    async def retrieve(self, terms: SearchTerms, n: int, where: Filter) -> Retrieval:
         """The best `n` candidates that pass the filter."""
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from askrank.inference.dense import at_span
 from askrank.inference.embedding import Embedded
+from askrank.inference.retriever import Filter
 from askrank.library.codes import rough_products
 from askrank.library.store import Entry, Store
 from askrank.tools.protocols import Vectors
@@ -38,13 +39,11 @@ class Catalogue:
         self._loaded: _Loaded | None = None
         self._loading = threading.Lock()
 
-    def best(
-        self, query: Vectors, n: int | None, among: Collection[str] | None, without: Collection[str]
-    ) -> list[CandidateRef]:
-        return self._with(lambda loaded: loaded.best(query, n, among, without))
+    def best(self, query: Vectors, n: int | None, where: Filter, without: Collection[str]) -> list[CandidateRef]:
+        return self._with(lambda loaded: loaded.best(query, n, where, without))
 
     def items(self, names: Collection[str]) -> list[tuple[CandidateRef, Embedded]]:
-        return self._with(lambda loaded: loaded.items(loaded.places_of(names)))
+        return self._with(lambda loaded: loaded.items(loaded.rows_of(names)))
 
     def dropped(self) -> list[str]:
         """The files whose vectors have left the index since the scan, so that no search can find them."""
@@ -66,7 +65,7 @@ class Catalogue:
 
 
 class _Loaded:
-    """A place is one span of one file. Copies of a file share their spans, and so tie exactly."""
+    """A row is one span of one file. Copies of a file share their spans, and so tie exactly."""
 
     def __init__(self, store: Store, prefix: str, entries: dict[str, Entry]) -> None:
         self._prefix, self._entries, self._names = prefix, entries, list(entries)
@@ -83,6 +82,7 @@ class _Loaded:
                 held = spans.read(np.arange(count))
                 self._read = lambda wanted: [held[number] for number in wanted.tolist()]
                 self._nearness = _nearest_frames(held)
+        self._are_videos = spans.are_videos
         sizes = np.bincount(spans.contents, minlength=len(numbers))
         self._sizes = sizes[contents]
         self.dropped = [self._names[file] for file in np.flatnonzero(self._sizes == 0).tolist()]
@@ -91,29 +91,30 @@ class _Loaded:
         by_content = np.argsort(spans.contents, kind="stable")
         self._span = by_content[_ranges((sizes.cumsum() - sizes)[contents], self._sizes)]
 
-    def best(
-        self, query: Vectors, n: int | None, among: Collection[str] | None, without: Collection[str]
-    ) -> list[CandidateRef]:
-        places = None if among is None else self.places_of(among)
+    def best(self, query: Vectors, n: int | None, where: Filter, without: Collection[str]) -> list[CandidateRef]:
+        rows = None if where.ids is None else self.rows_of(where.ids)
+        if where.kind:
+            of_kind = np.flatnonzero(self._are_videos[self._span] == (where.kind == "video"))
+            rows = of_kind if rows is None else np.intersect1d(rows, of_kind)
         if without:
-            places = np.setdiff1d(np.arange(len(self._span)) if places is None else places, self.places_of(without))
+            rows = np.setdiff1d(np.arange(len(self._span)) if rows is None else rows, self.rows_of(without))
         if n is not None and len(self._span):
-            places = self._likely(query, n, places)
+            rows = self._likely(query, n, rows)
         ranked = sorted(
-            (item for item, _ in self.items(np.arange(len(self._span)) if places is None else places, query)),
+            (item for item, _ in self.items(np.arange(len(self._span)) if rows is None else rows, query)),
             key=lambda item: (-(item.score or 0.0), item.id, item.start),
         )
         return ranked if n is None else _spread(ranked, n)
 
-    def items(self, places: Numbers, query: Vectors | None = None) -> list[tuple[CandidateRef, Embedded]]:
+    def items(self, rows: Numbers, query: Vectors | None = None) -> list[tuple[CandidateRef, Embedded]]:
         pairs = []
-        for file, span in zip(self._file[places].tolist(), self._read(self._span[places]), strict=True):
+        for file, span in zip(self._file[rows].tolist(), self._read(self._span[rows]), strict=True):
             name = self._names[file]
             whole = CandidateRef(name, source=self._prefix + name, digest=self._entries[name].digest)
             pairs.append((at_span(whole, span, query), span))
         return pairs
 
-    def places_of(self, names: Collection[str]) -> Numbers:
+    def rows_of(self, names: Collection[str]) -> Numbers:
         files = np.array(sorted({self._numbers[name] for name in names if name in self._numbers}), np.intp)
         return _ranges(self._firsts[files], self._sizes[files])
 
@@ -122,20 +123,20 @@ class _Loaded:
         return {name: number for number, name in enumerate(self._names)}
 
     def _likely(self, query: Vectors, n: int, among: Numbers | None) -> Numbers:
-        """The places worth scoring exactly: the nearest, from enough different files."""
+        """The rows worth scoring exactly: the nearest, from enough different files."""
         nearness = self._nearness(query)[self._span if among is None else self._span[among]]
         enough = reach = 2 * n + _SPARE
         while True:
             floor = np.partition(nearness, -reach)[-reach] if reach < len(nearness) else -np.inf
             near = np.flatnonzero(nearness >= floor)
             near = near[np.argsort(-nearness[near], kind="stable")]
-            places = near if among is None else among[near]
-            turns = _turns(self._file[places])
+            rows = near if among is None else among[near]
+            turns = _turns(self._file[rows])
             ahead = turns < SPANS_AHEAD
             if ahead.sum() >= enough or reach >= len(nearness):
                 # Ties at the floor all stay, so that the id decides between them.
                 last = nearness[near[ahead][:enough]].min(initial=np.inf)
-                return np.concatenate([places[ahead & (nearness[near] >= last)], places[~ahead][:enough]])
+                return np.concatenate([rows[ahead & (nearness[near] >= last)], rows[~ahead][:enough]])
             reach *= 4
 
 

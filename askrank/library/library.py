@@ -21,7 +21,9 @@ from askrank.library.scan import Scan, Scanner
 from askrank.library.store import Store
 from askrank.media.exclusions import Exclusion
 from askrank.media.folders import Listing, walk
+from askrank.query.conditions import conditions_of
 from askrank.query.parsing import parse
+from askrank.query.search_terms import search_terms
 from askrank.runtime.loop import on_own_loop, run_sync
 from askrank.values.candidate import CandidateRef, Skipped
 from askrank.values.errors import InputError
@@ -66,15 +68,15 @@ class Library:
         """The ids of the files in the index, as of the last scan."""
         return self._scanned[1].entries.keys() if self._scanned else ()
 
-    async def asearch(self, query: str, n: int = 10, **options: Unpack[SearchOptions]) -> Ranking:
-        """Find the best `n` results. The options are those of `Reranker.arerank`."""
+    async def asearch(self, query: str, n: int | None = 10, **options: Unpack[SearchOptions]) -> Ranking:
+        """Find the best `n` results, or with None every match. The options are those of `Reranker.arerank`."""
         return await self._search(query, n, options)
 
-    def search(self, query: str, n: int = 10, **options: Unpack[SearchOptions]) -> Ranking:
+    def search(self, query: str, n: int | None = 10, **options: Unpack[SearchOptions]) -> Ranking:
         """Find the best `n` results: `asearch`, from ordinary code."""
         return run_sync(self.asearch(query, n, **options))
 
-    def astream(self, query: str, n: int = 10, **options: Unpack[SearchOptions]) -> AsyncIterator[Event]:
+    def astream(self, query: str, n: int | None = 10, **options: Unpack[SearchOptions]) -> AsyncIterator[Event]:
         """Search, and yield each event as it happens: the first stage's ranking early on, and the final one last."""
 
         async def start(listener: Listener) -> Ranking:
@@ -94,7 +96,9 @@ class Library:
         self, query: str, n: int | None, *, among: Collection[str] | None = None
     ) -> list[CandidateRef]:
         """The encoder's best `n` spans, of the files `among` if given. With None, every span by its score alone."""
-        retrieval = await self._retriever().retrieve(parse(query), n, Filter(ids=among))
+        parsed = parse(query)
+        terms = search_terms(parsed, conditions_of(parsed))
+        retrieval = await self._retriever().retrieve(terms, n, Filter(ids=among))
         return retrieval.candidates
 
     async def aitems(self, id: str) -> list[tuple[CandidateRef, Embedded]]:
@@ -117,15 +121,16 @@ class Library:
     def _retriever(self) -> IndexRetriever:
         return IndexRetriever(self._prefix, self._follow_links, self._encoder, self._last_scan)
 
-    async def _search(self, query: str, n: int, options: Mapping[str, Any]) -> Ranking:
+    async def _search(self, query: str, n: int | None, options: Mapping[str, Any]) -> Ranking:
         if own := options.keys() & {"limit", "first_stage"}:
             raise InputError(f"A library's search takes no {own.pop()}. The number of results is n.")
-        for name, value in {"n": n, "k": options.get("k", self.reranker.settings.k)}.items():
+        for name, value in {"n": 1 if n is None else n, "k": options.get("k", self.reranker.settings.k)}.items():
             if not isinstance(value, int) or not 0 < value <= MAX_CANDIDATES:
                 raise InputError(f"{name} must be a whole number from 1 to {MAX_CANDIDATES:,}, not {value!r}.")
+        every_match = {"only_matches": True} if n is None else {}
         retriever = self._retriever()
         try:
-            ranking = await self.reranker.arun(query, [], {**options, "limit": n}, retriever)
+            ranking = await self.reranker.arun(query, [], {**every_match, **options, "limit": n}, retriever)
         finally:
             await asyncio.to_thread(retriever.forget_replaced, self.reranker.cache)
         return replace(ranking, seconds=ranking.seconds - retriever.scan_seconds)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from askrank.inference.dense import DenseEncoder
@@ -17,8 +17,8 @@ from askrank.scoring.first_stage import in_order
 from askrank.storage.cache import Cache
 from askrank.tools.protocols import Vectors
 from askrank.values.candidate import CandidateRef, Skipped
+from askrank.values.conditions import SearchTerms
 from askrank.values.errors import InputError
-from askrank.values.state import ParsedQuery
 
 GONE = "it has left the folder since the scan"
 DROPPED = "it has left the index since the scan"
@@ -47,19 +47,19 @@ class IndexRetriever:
     _returned: list[tuple[CandidateRef, str]] = field(default_factory=list)
     """Each candidate that was returned, with its file's stamp at the scan."""
 
-    async def retrieve(self, query: ParsedQuery, n: int | None, where: Filter) -> Retrieval:
+    async def retrieve(self, terms: SearchTerms, n: int | None, where: Filter) -> Retrieval:
         """The encoder's best `n` spans. With None, every span by its score alone."""
-        [vector] = await self.encoder.embed_queries([query.subject])
+        [vector] = await self.encoder.embed_searches([terms])
         started = time.perf_counter()
         scan, catalogue = await self.last_scan()
         self.scan_seconds += time.perf_counter() - started
-        found, lost = await asyncio.to_thread(self._nearest, catalogue, vector, n, where.ids)
+        found, lost = await asyncio.to_thread(self._nearest, catalogue, vector, n, where)
 
         candidates = [candidate for candidate in found if candidate.digest]
         changed = {one.id: CandidateRef(one.id, source=one.source) for one in found if not one.digest}
         unreadable: list[Skipped] = []
         if changed:
-            rescored, unreadable = await self.encoder.score(list(changed.values()), [query.subject] * len(changed))
+            rescored, unreadable = await self.encoder.score(list(changed.values()), [terms] * len(changed))
             candidates = in_order(candidates + rescored, "encoder")
 
         self._returned += [(candidate, catalogue.entries[candidate.id].stamp) for candidate in candidates]
@@ -88,12 +88,12 @@ class IndexRetriever:
             work.forget_if_replaced(cache, candidate, stamp)
 
     def _nearest(
-        self, catalogue: Catalogue, query: Vectors, n: int | None, among: Collection[str] | None
+        self, catalogue: Catalogue, query: Vectors, n: int | None, where: Filter
     ) -> tuple[list[CandidateRef], list[Skipped]]:
         """The best spans of the files that are still there, and the files that had to make way."""
         lost: set[str] = set()
         while True:
-            found = catalogue.best(query, n and n + min(len(lost), _MANY_LOST), among, lost)
+            found = catalogue.best(query, n and n + min(len(lost), _MANY_LOST), where, lost)
             checked = [self._checked(catalogue, candidate) for candidate in found]
             present = [candidate for candidate in checked if candidate]
             lost |= {candidate.id for candidate, still_there in zip(found, checked, strict=True) if not still_there}
@@ -102,7 +102,7 @@ class IndexRetriever:
             if len(lost) > _MANY_LOST:
                 lost |= {name for name in catalogue.entries if self._stamp(self.prefix + name) is None}
         reasons = dict.fromkeys(catalogue.dropped(), DROPPED) | dict.fromkeys(lost, GONE)
-        if reasons and not present and among is None:
+        if reasons and not present and where == Filter():
             raise OutOfDateError(
                 f"None of the files that were scanned in {os.path.dirname(self.prefix)} can be searched now. "
                 "If the folder was renamed or unplugged, open it where it is; otherwise scan again."

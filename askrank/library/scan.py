@@ -1,25 +1,31 @@
 """Bring the index of a folder up to date."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from askrank.inference.embedding import Embedded
 from askrank.library import erase
 from askrank.library.disks import follow_renames, is_empty, is_missing, is_stale
-from askrank.library.store import Entry, File, Store
+from askrank.library.store import Entry, File, Store, index_folders
 from askrank.library.work import CHANGED, Mapper, encode, identify
 from askrank.media.folders import Listing
 from askrank.media.stamps import same_size_and_date
 from askrank.storage.cache import Cache
 from askrank.values.candidate import Skipped
+from askrank.values.errors import StoreError
 
 # A crash costs at most this much work.
 COMMIT_SECONDS = 5.0
 COMMIT_FILES = 4096
+_ANOTHER_ENCODER = (
+    "This folder is being indexed again, because its index was made with another encoder or other frame settings. "
+    "That index is kept: name its encoder to go on using it. The former default is hf:google/siglip-base-patch16-224."
+)
 
 
 @dataclass(frozen=True)
@@ -58,11 +64,15 @@ class Scanner:
         """Index the listing. Files are hashed and encoded `chunk` at a time, so the second read is from memory."""
         fresh, former = await asyncio.to_thread(self._compare, listing)
         self._total = len(fresh)
+        notes = list(listing.notes)
+        if fresh and not self.entries and not former and await asyncio.to_thread(self._is_in_another_index):
+            notes.append(_ANOTHER_ENCODER)
+            logging.getLogger("askrank").warning(_ANOTHER_ENCODER)
         size = chunk or len(fresh) or 1
         for first in range(0, len(fresh), size):
             await self._index([self.prefix + name for name in fresh[first : first + size]])
         moved = [name for name in self._recognised if not _is_same(former.get(name), self.entries[name])]
-        notes, removed = list(listing.notes), 0
+        removed = 0
         empty = await asyncio.to_thread(is_empty, self.prefix)
         if empty and former:
             notes.append(
@@ -85,6 +95,13 @@ class Scanner:
             del entries[name]
         fresh = sorted(listing.files.keys() - entries.keys()) if len(listing.files) > len(entries) else []
         return fresh, former
+
+    def _is_in_another_index(self) -> bool:
+        for folder in set(index_folders()) - {self.store.folder}:
+            with suppress(StoreError):
+                if Store.at(folder).entries(self.prefix):
+                    return True
+        return False
 
     async def _index(self, paths: list[str]) -> None:
         self._advance(0)

@@ -23,11 +23,12 @@ class Spans:
 
     def __init__(self, folder: Path, table: Any, digests: Collection[str]) -> None:
         self._folder, self._table = folder, table
-        rows = read_columns(table, "digest", "_rowid").sort_by("_rowid")
+        rows = read_columns(table, "digest", "start", "_rowid").sort_by("_rowid")
         indexes = pc.index_in(rows["digest"], string_array(digests))
         self._row_ids = rows["_rowid"].filter(indexes.is_valid()).to_numpy()
         self.contents: NDArray[np.int32] = indexes.drop_null().to_numpy()
         """For each span, the index of its content in `digests`."""
+        self.are_videos: NDArray[np.bool_] = rows["start"].filter(indexes.is_valid()).is_valid().to_numpy()
 
     def read(self, numbers: NDArray[np.intp]) -> list[Embedded]:
         """Read these spans with their exact vectors."""

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import replace
 
 from askrank.inference.context import Context
-from askrank.nodes.answer import evidence_from, requests_for
+from askrank.questions.asking import evidence_from, requests_for
 from askrank.scoring.answers import with_answer_signals
-from askrank.scoring.ranking import weigh
+from askrank.scoring.ranking import rank
 from askrank.values.errors import CallError, MediaError
 from askrank.values.state import Look, State, Update
 
@@ -14,7 +14,7 @@ from askrank.values.state import Look, State, Update
 async def explain(state: State, context: Context) -> Update:
     """Complete the evidence of the first `explain` results. These answers have no weight, so the order stays."""
     counts, seen = state.plan.counts, state.seen()
-    top = weigh(state.candidates, state, context.settings).order[: counts.explained]
+    top = rank(state.candidates, state, context.settings).indices[: counts.explained]
     risen = [index for index in top if index >= counts.detailed and str(index) in seen]
     notes = list(state.notes)
     looks = await asyncio.gather(*(_with_phrases(index, state, notes, context) for index in risen))

@@ -13,20 +13,20 @@ from askrank.values.state import ParsedQuery, State, Update
 
 async def extract_phrases(state: State, context: Context) -> Update:
     """Add these to the parsed query. When texts are ranked, each one that will be looked at is read."""
-    counts = state.plan.counts
-    parsed = {state.text_for(one): state.parsed_for(one) for one in state.candidates[: counts.looks]}
-    split = counts.detailed > 0 and context.wants("phrases")
+    texts = state.texts_in_view()
     notes = list(state.notes)
-    completed = await asyncio.gather(*(_completed(query, split, notes, context) for query in parsed.values()))
-    return {"parsed": dict(zip(parsed, completed, strict=True)), "notes": list(dict.fromkeys(notes))}
+    completed = await asyncio.gather(*(_completed(state.parsed[text], state, notes, context) for text in texts))
+    return {"parsed": state.parsed | dict(zip(texts, completed, strict=True)), "notes": list(dict.fromkeys(notes))}
 
 
-async def _completed(query: ParsedQuery, split: bool, notes: list[str], context: Context) -> ParsedQuery:
+async def _completed(query: ParsedQuery, state: State, notes: list[str], context: Context) -> ParsedQuery:
+    # The model is asked in the conditions' words, which a writer may have translated.
+    asked = ", ".join(thing for condition in state.conditions for thing in condition.any_of) or query.subject
     try:
         phrases, names, supported = await asyncio.gather(
-            _phrases(query, split, context),
-            find_names(query, context),
-            is_supported(query.subject, context),
+            _phrases(query, state, context),
+            find_names(replace(query, subject=asked), context),
+            is_supported(asked, context),
         )
     except CallError as error:
         notes.append(f"The query is asked as a whole, since it could not be split into key phrases: {error}")
@@ -41,6 +41,7 @@ async def _completed(query: ParsedQuery, split: bool, notes: list[str], context:
     return replace(query, phrases=distinct, names=names, language_supported=supported)
 
 
-async def _phrases(query: ParsedQuery, split: bool, context: Context) -> list[str]:
-    has_parts = not query.is_question and len(query.subject.split()) >= 3
-    return await key_phrases(query.subject, context) if split and has_parts else []
+async def _phrases(query: ParsedQuery, state: State, context: Context) -> list[str]:
+    has_parts = not query.is_question and not state.conditions and len(query.subject.split()) >= 3
+    are_wanted = state.plan.counts.detailed > 0 and context.wants("phrases")
+    return await key_phrases(query.subject, context) if has_parts and are_wanted else []

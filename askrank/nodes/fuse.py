@@ -1,39 +1,35 @@
-"""The last step: weigh the signals, reorder the contenders, and give each result its verdict."""
+"""The last step: give each candidate its score and its verdict, and rank them."""
 
 from dataclasses import replace
 
 from askrank.inference.context import Context
 from askrank.inference.retriever import refuse_if_none_readable
-from askrank.scoring.ranking import results_of, weigh
-from askrank.scoring.verdict import doubts
+from askrank.scoring.answers import is_against
+from askrank.scoring.ranking import rank
+from askrank.scoring.selection import looks_left
+from askrank.scoring.verdict import has_a_chance
 from askrank.values.candidate import CandidateRef, Skipped
-from askrank.values.ranking import Ranking
+from askrank.values.ranking import Ranking, Result
 from askrank.values.state import FullState, Update
 
 
 async def fuse(state: FullState, context: Context) -> Update:
     """Make the ranking."""
-    settings = context.settings
     looked_at = [(state.candidates[int(key)].id, state.looks[key]) for key in sorted(state.looks, key=int)]
     unreadable = [Skipped(id, look.unreadable) for id, look in looked_at if look.unreadable]
     candidates = [*state.candidates, *(CandidateRef(**fields) for fields in state.rest)]
     refuse_if_none_readable(len(candidates) - len(unreadable), unreadable)
 
-    weighed = weigh(candidates, state, settings)
-    results = results_of(candidates, weighed, state, settings)
-    verdicts = {result.match for result in results if result.evidence or result.failed}
-    found = True if True in verdicts else False if verdicts == {False} or not results else None
-    notes = list(state.notes)
-    if found is False:
-        # The best of a bad lot must not pass for a good result.
-        results = [replace(result, score=result.score / 2) for result in results]
-        notes += doubts(results)
+    ranked = rank(candidates, state, context.settings)
+    results = ranked.results
+    found = _found(results)
+    notes = [*state.notes, *_cut_off(results, candidates[len(state.looks) :], state, context)]
     if found is False and state.incomplete:
         found = None
         notes.append(state.incomplete)
-    if settings.only_matches:
+    if context.settings.only_matches:
         matches = (result for result in results if result.match)
-        results = [replace(result, rank=rank) for rank, result in enumerate(matches, 1)]
+        results = [replace(result, rank=number) for number, result in enumerate(matches, 1)]
 
     ranking = Ranking(
         query=state.label,
@@ -42,8 +38,34 @@ async def fuse(state: FullState, context: Context) -> Update:
         failed=tuple(Skipped(id, look.failed) for id, look in looked_at if look.failed),
         looks=len(state.looks),
         found=found,
-        weights=weighed.weights,
+        weights=ranked.weights,
         models=state.models,
         notes=tuple(notes),
     )
     return {"ranking": ranking}
+
+
+def _found(results: list[Result]) -> bool | None:
+    """True if a result matches, and False if something speaks against each one that was looked at."""
+    looked_at = [result for result in results if result.evidence or result.failed]
+    if any(result.match for result in looked_at):
+        return True
+    are_ruled_out = [result.match is False and any(map(is_against, result.evidence)) for result in looked_at]
+    return False if not results or (are_ruled_out and all(are_ruled_out)) else None
+
+
+def _cut_off(results: list[Result], unseen: list[CandidateRef], state: FullState, context: Context) -> list[str]:
+    """A note, if the search stopped while there may have been more to find."""
+    settings = context.settings
+    verdicts = [result.match for result in sorted(results, key=lambda result: result.first_rank)[: len(state.looks)]]
+    num_matches = verdicts.count(True)
+    has_more = bool(unseen) and has_a_chance(unseen[0], state)
+    if settings.only_matches and context.limit and num_matches + has_more > context.limit <= num_matches:
+        return [f"There may be more matches than these {context.limit}. Ask for more results, or for all."]
+    wants_more = settings.only_matches or (False in verdicts and not num_matches)
+    ended_on_refusals = num_matches and settings.max_looks is None
+    if has_more and wants_more and not ended_on_refusals and looks_left(verdicts, settings) <= 0:
+        return [
+            f"Only the first {len(verdicts)} candidates were checked, so there may be more. Raise max_looks to go on."
+        ]
+    return []

@@ -1,15 +1,21 @@
 """The first step: check the query, and work out what it asks for."""
 
 from askrank.inference.context import Context
+from askrank.query.conditions import conditions_of
 from askrank.query.parsing import parse
+from askrank.query.written_conditions import written_conditions
 from askrank.values.state import State, Update
 
 
 async def parse_query(state: State, context: Context) -> Update:
     """Parse the query, or if it is a picture or a video, each of the candidates' texts. No later step parses."""
-    texts = [state.query] if isinstance(state.query, str) else [candidate.text for candidate in state.candidates]
-    parsed = {text: parse(text) for text in texts}
-
     # A checkpointed thread still holds its last run.
     emptied = {"questions": [], "dropped": [], "looks": {"__overwrite__": {}}, "models": {"__overwrite__": {}}}
-    return {"parsed": parsed, **emptied}
+    if not isinstance(state.query, str):
+        texts = [candidate.text for candidate in state.candidates]
+        return {"parsed": {text: parse(text) for text in texts}, "conditions": [], **emptied}
+
+    query = parse(state.query)
+    written = None if query.is_question else await written_conditions(query.subject, context)
+    conditions = conditions_of(query) if written is None else written
+    return {"parsed": {state.query: query}, "conditions": conditions, **emptied}

@@ -7,9 +7,10 @@ from dataclasses import replace
 from askrank.inference.context import Context
 from askrank.inference.retriever import Filter, Retrieval, refuse_if_none_readable
 from askrank.media.opening import with_kinds
+from askrank.query.search_terms import search_terms
 from askrank.scoring.first_stage import given_first_stage, in_order
 from askrank.scoring.ranking import first_stage_results
-from askrank.scoring.selection import count_movable
+from askrank.scoring.selection import count_looks, count_movable, count_retrieved
 from askrank.values.candidate import CandidateRef, Skipped
 from askrank.values.events import Retrieved
 from askrank.values.ranking import Ranking
@@ -22,7 +23,12 @@ async def retrieve(state: State, context: Context) -> Update:
     num_movable = count_movable(settings, context.limit)
     if context.retriever:
         [query] = state.parsed.values()
-        found = await context.retriever.retrieve(query, max(num_movable, context.limit or 0), Filter())
+        terms = search_terms(query, state.conditions)
+        found = await context.retriever.retrieve(
+            terms, count_retrieved(settings, context.limit), Filter(kind=query.kind)
+        )
+        if query.kind and not found.candidates:
+            found = replace(found, notes=[*found.notes, f"The query asks for a {query.kind}, and there is none."])
     else:
         found = await _order_given(state, context)
     refuse_if_none_readable(len(found.candidates), found.skipped)
@@ -33,7 +39,7 @@ async def retrieve(state: State, context: Context) -> Update:
     movable, rest = found.candidates[:num_movable], found.candidates[num_movable:]
     return {
         "candidates": movable,
-        "rest": rest[: context.limit],
+        "rest": rest if settings.only_matches else rest[: context.limit],
         "parsed": {state.text_for(candidate): state.parsed_for(candidate) for candidate in movable},
         "first_stage": found.first_stage,
         "skipped": list(dict.fromkeys(found.skipped)),
@@ -48,15 +54,26 @@ async def _order_given(state: State, context: Context) -> Retrieval:
     first_stage = given_first_stage(candidates, state.first_stage)
     unreadable: Sequence[Skipped] = []
     if first_stage is None:
-        subjects = [state.parsed_for(candidate).subject for candidate in candidates]
-        candidates, unreadable = await context.dense.score(candidates, subjects)
+        searches = [search_terms(state.parsed_for(candidate), state.conditions) for candidate in candidates]
+        candidates, unreadable = await context.dense.score(candidates, searches)
     candidates = in_order(candidates, first_stage or "encoder")
 
-    settings = context.settings
-    most_looks = max(settings.max_looks or context.fusion_store.cautious.max_looks, settings.explain)
-    most_looks = count_movable(settings, context.limit) if settings.only_matches else most_looks
-    candidates, unopened = await asyncio.to_thread(with_kinds, candidates, most_looks)
+    # Media in memory is opened as far as the first round may look.
+    scores = [0.0] * len(candidates)
+    first_round = count_looks(scores, context.fusion_store.cautious, context.settings, context.limit).looks
+    candidates, unopened = await asyncio.to_thread(with_kinds, candidates, max(first_round, 1))
+    candidates = _wanted_kind_first(candidates, state)
     return Retrieval(candidates, first_stage or "encoder", skipped=[*lacking, *unreadable, *unopened])
+
+
+def _wanted_kind_first(candidates: list[CandidateRef], state: State) -> list[CandidateRef]:
+    """For "videos of dogs", put the videos first. Every candidate that was given is returned, so the others follow."""
+    kind = state.parsed[state.query].kind if isinstance(state.query, str) else None
+    wanted = [candidate for candidate in candidates if kind and candidate.kind == kind]
+    if not wanted:
+        return candidates
+    lowest = wanted[-1].score or 0.0
+    return wanted + [replace(one, score=min(one.score or 0.0, lowest)) for one in candidates if one.kind != kind]
 
 
 def _paired_with_media(state: State) -> tuple[list[CandidateRef], list[Skipped]]:

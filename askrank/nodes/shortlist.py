@@ -3,23 +3,18 @@
 import asyncio
 
 from askrank.inference.context import Context
+from askrank.query.parsing import query_type
 from askrank.scoring.selection import count_looks
-from askrank.values.state import FullState, Plan, State, Update
+from askrank.values.state import Plan, State, Update
 from askrank.values.weights import FitKey
 
 
-async def shortlist(state: FullState, context: Context) -> Update:
+async def shortlist(state: State, context: Context) -> Update:
     """Find the weights for this kind of run, and decide how many candidates are looked at."""
     fit_key = await _fit_key(state, context)
     params = await asyncio.to_thread(context.fusion_store.find, fit_key, context.settings)
     scores = [candidate.score or 0.0 for candidate in state.candidates]
-    counts = count_looks(scores, params, context.settings, context.limit)
-
-    notes = list(state.notes)
-    total = len(state.candidates) + len(state.rest)
-    if context.settings.only_matches and counts.looks < min(context.limit or total, total):
-        notes.append(f"Only the first {counts.looks} candidates were checked. Raise max_looks to check more.")
-    return {"plan": Plan(fit_key, params, counts), "notes": notes}
+    return {"plan": Plan(fit_key, params, count_looks(scores, params, context.settings, context.limit))}
 
 
 async def _fit_key(state: State, context: Context) -> FitKey:
@@ -27,11 +22,12 @@ async def _fit_key(state: State, context: Context) -> FitKey:
     first_stage: str = state.first_stage or "order"
     if first_stage == "encoder":
         first_stage = (await context.card("encoder")).name
-    leader_kind = state.candidates[0].kind if state.candidates else None
+    leader = state.candidates[0] if state.candidates else None
     return FitKey(
         recipe=context.fusion_store.recipe,
         model=await context.models.name(),
         first_stage=first_stage,
-        media=leader_kind or "picture",
+        media=(leader and leader.kind) or "picture",
         ranks="media" if isinstance(state.query, str) else "texts",
+        query=query_type(state.parsed_for(leader), state.conditions) if leader else "sentence",
     )

@@ -1,49 +1,29 @@
-"""Turn the key phrases into closed questions."""
+"""Turn the query into closed questions."""
+
+from dataclasses import replace
 
 from askrank.inference.context import Context
 from askrank.query.names import without_names
-from askrank.query.parsing import mid_sentence, words
-from askrank.values.state import ParsedQuery, Question, State, Update
+from askrank.query.parsing import words
+from askrank.questions.writing import closed_questions, shared_questions
+from askrank.values.signals import WHOLE
+from askrank.values.state import ParsedQuery, State, Update
 
 
 async def write_questions(state: State, context: Context) -> Update:
-    """Write one question for the whole query, and one for each key phrase."""
+    """Write a question for the whole query or for each of its conditions, and one for each key phrase."""
     questions = []
-    for text, query in state.parsed.items():
-        questions += whole_question(text, state, context)
-        for phrase in _partial_phrases(query)[: context.settings.questions]:
-            questions += _closed("check_phrase", text, state, context, phrase=phrase)
+    for text in state.texts_in_view():
+        phrases = _partial_phrases(state.parsed[text])[: context.settings.questions]
+        shared = shared_questions(text, state, context)
+        if phrases and not state.plan.params.weighs(WHOLE):
+            # A small model says no to almost any long description, whatever it sees.
+            shared = [question for question in shared if question.is_preference]
+        questions += shared
+        for phrase in phrases:
+            about_it = closed_questions("check_phrase", text, state, context, phrase=phrase)
+            questions += [replace(question, phrase=phrase) for question in about_it]
     return {"questions": questions}
-
-
-def whole_question(text: str, state: State, context: Context) -> list[Question]:
-    """The question that every recipe's verdict rests on. A query of nothing but names has none."""
-    query = state.parsed[text]
-    subject = without_names(query.subject, query.names)
-    if not subject:
-        return []
-    if query.is_question:
-        return _closed("check_question", text, state, context, query=subject)
-    return _closed("check_query", text, state, context, query=mid_sentence(subject))
-
-
-def about(text: str, state: State) -> str | None:
-    """What `Question.about` is for a question that was written for this text."""
-    return None if text == state.query else text
-
-
-def _closed(template: str, text: str, state: State, context: Context, **values: str) -> list[Question]:
-    """One question, worded once for pictures and once for videos if both are to be looked at."""
-    kinds = sorted({candidate.kind or "picture" for candidate in state.candidates[: state.plan.counts.looks]})
-    return [
-        Question(
-            context.prompts.fill(template, media=kind, **values),
-            phrase=values.get("phrase"),
-            about=about(text, state),
-            media=kind if len(kinds) > 1 else None,
-        )
-        for kind in kinds
-    ]
 
 
 def _partial_phrases(query: ParsedQuery) -> list[str]:

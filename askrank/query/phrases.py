@@ -5,6 +5,7 @@ import re
 from itertools import zip_longest
 
 from askrank.inference.context import Context
+from askrank.query.grammar import FUNCTION_WORDS
 from askrank.query.parsing import as_phrase, mid_sentence, words
 from askrank.tools.protocols import Write
 
@@ -34,10 +35,11 @@ async def key_phrases(text: str, context: Context) -> list[str]:
 
 
 def own_phrases(reply: str, text: str) -> list[str]:
-    """The reply's phrases, less any with a word that the text lacks, and any that another one holds."""
+    """The reply's phrases, less those that name nothing, have a word that the text lacks, or are part of another."""
     listed = re.split(r"[,;\n]", reply.rpartition(":")[2])
     phrases = [" ".join(part.split()).strip(" .\"'*-") for part in listed]
     own = [phrase for phrase in phrases if set(words(phrase)) <= set(words(text))]
+    own = [phrase for phrase in own if not set(words(phrase)) <= FUNCTION_WORDS]
     by_words = {frozenset(words(phrase)) - {"a", "an", "the"}: phrase for phrase in own}
     return [phrase for key, phrase in by_words.items() if key and not any(key < other for other in by_words)]
 

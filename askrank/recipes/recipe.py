@@ -7,14 +7,16 @@ from typing import Self, TypeAlias
 from askrank.inference.context import Context
 from askrank.nodes.answer import Looker
 from askrank.values.settings import Settings
-from askrank.values.signals import BIAS, PHRASES, WEAKEST, WHOLE
+from askrank.values.signals import BIAS, CONDITIONS, FIRST_STAGE, INSTRUCTION, PHRASES, WEAKEST, WHOLE
 from askrank.values.state import State, Update
 from askrank.values.weights import FusionParams
 
 Node: TypeAlias = Callable[[State, Context], Awaitable[Update]]
 
+SHARED_WEIGHTS = {FIRST_STAGE: 1.5, CONDITIONS: 3.0, INSTRUCTION: 3.0}
+"""The cautious weights of the signals that every recipe has."""
 CAUTIOUS_VERDICT = {WHOLE: 1.0, PHRASES: 0.0, WEAKEST: 0.0, BIAS: 0.0}
-"""A result matches if the model says yes to the whole query."""
+"""A result matches if the model says yes to the whole query, or answers each condition as it should."""
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import statistics
 from collections.abc import Sequence
 
 from askrank.inference.context import Context
-from askrank.nodes.answer import evidence_from, requests_for
 from askrank.nodes.write_questions import write_questions
 from askrank.query.parsing import as_sentence
-from askrank.recipes.recipe import CAUTIOUS_VERDICT, Recipe
+from askrank.questions.asking import evidence_from, requests_for
+from askrank.recipes.recipe import CAUTIOUS_VERDICT, SHARED_WEIGHTS, Recipe
 from askrank.tools.protocols import Likelihood, MediaInput, Reply
 from askrank.values.candidate import Kind
-from askrank.values.signals import FIRST_STAGE, PHRASES, WHOLE
+from askrank.values.signals import PHRASES, WHOLE
 from askrank.values.state import Look, ParsedQuery, Task
 from askrank.values.weights import FusionParams
 
@@ -19,7 +19,9 @@ LIKELIHOOD, PRIOR = "likelihood", "prior"
 
 async def verify(task: Task, media: MediaInput, context: Context) -> Look:
     """Answer the questions, and for a contender measure the query's likelihood, all in one call."""
-    is_weighed = task.is_contender and context.wants(LIKELIHOOD) and (await context.card("model")).likelihood
+    # A model writes no caption such as "a beach with no people", so the likelihood of conditions says little.
+    is_weighed = task.is_contender and not task.conditions and context.wants(LIKELIHOOD)
+    is_weighed = is_weighed and (await context.card("model")).likelihood
     captions = likelihoods_for(task.query, task.candidate.kind, context) if is_weighed else []
     replies = await context.ask("model", [*captions, *requests_for(task, context)], media)
     likelihoods, answers = replies[: len(captions)], replies[len(captions) :]
@@ -45,6 +47,6 @@ VERIFY = Recipe(
     name="verify",
     write_questions=write_questions,
     look=verify,
-    cautious=FusionParams({FIRST_STAGE: 1.5, LIKELIHOOD: 0.2, PRIOR: -0.2, WHOLE: 0.2, PHRASES: 0.0}, CAUTIOUS_VERDICT),
-    parts=("phrases", LIKELIHOOD),
+    cautious=FusionParams(SHARED_WEIGHTS | {LIKELIHOOD: 0.2, PRIOR: -0.2, WHOLE: 0.3, PHRASES: 0.0}, CAUTIOUS_VERDICT),
+    parts=("detector", "phrases", LIKELIHOOD),
 )

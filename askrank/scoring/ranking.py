@@ -1,12 +1,11 @@
-"""From the state to the ranking: each result's place, score and verdict."""
+"""From the state to the results: each one's place, score and verdict."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from askrank.scoring.fusion import Parts, fitted_parts, min_max_parts, sigmoid, z_scores
-from askrank.scoring.verdict import judged
+from askrank.scoring.verdict import Judgement, judge
 from askrank.values.candidate import CandidateRef
 from askrank.values.ranking import Result
 from askrank.values.settings import Settings
@@ -14,69 +13,98 @@ from askrank.values.signals import FIRST_STAGE
 from askrank.values.state import Look, State
 
 _NO_LOOK = Look()
+_JUST_BELOW_HALF = math.nextafter(0.5, 0)
 
 
 @dataclass(frozen=True)
-class Weighed:
-    """The readable candidates, each by its index in the first stage's order."""
-
-    order: list[int]
-    parts: dict[int, Parts]
+class Ranked:
+    results: list[Result]
+    indices: list[int]
+    """Each result's index in the first stage's order."""
     weights: dict[str, float]
+    """The signals that were fused."""
 
 
-def weigh(candidates: Sequence[CandidateRef], state: State, settings: Settings) -> Weighed:
-    """Order the contenders by the weighted sum of their signals. The rest keep their order below them."""
+def rank(candidates: Sequence[CandidateRef], state: State, settings: Settings) -> Ranked:
+    """Rank the readable candidates by their scores."""
+    looks = {index: state.looks.get(str(index), _NO_LOOK) for index in range(len(candidates))}
+    looks = {index: look for index, look in looks.items() if not look.unreadable}
+    judgements = {index: judge(candidates[index], look, state) for index, look in looks.items()}
+    parts, weights = _fuse(candidates, looks, state, settings)
+    totals = {index: sum(own.values()) for index, own in parts.items()}
+    has_own_order = settings.fusion == "minmax" or isinstance(settings.weights, dict)
+    scores = _scores(judgements, totals, len(state.looks), has_own_order=has_own_order)
+
+    first_ranks = {index: first_rank for first_rank, index in enumerate(looks, 1)}
+    results = [
+        Result(
+            id=candidates[index].id,
+            rank=final_rank,
+            first_rank=first_ranks[index],
+            score=score,
+            match=judgements[index].match,
+            start=candidates[index].start,
+            end=candidates[index].end,
+            evidence=judgements[index].evidence,
+            failed=looks[index].failed,
+            signals=judgements[index].signals,
+            parts=parts[index] if index < max(len(state.looks), 1) else {},
+            details=looks[index].details,
+            source=candidates[index].source,
+            position=candidates[index].position,
+        )
+        for final_rank, (index, score) in enumerate(scores.items(), 1)
+    ]
+    return Ranked(results, list(scores), weights)
+
+
+def _fuse(
+    candidates: Sequence[CandidateRef], looks: dict[int, Look], state: State, settings: Settings
+) -> tuple[dict[int, Parts], dict[str, float]]:
+    """Each candidate's weighted signals, and the weights. Those that were looked at are compared with each other."""
     params = state.plan.params
-    readable = [index for index in range(len(candidates)) if not _look(state, index).unreadable]
-    contenders = [index for index in readable if index < state.plan.counts.contenders]
-    first_stage = [candidates[index].score or 0.0 for index in readable]
-    signals = [_look(state, index).signals if len(contenders) > 1 else {} for index in contenders]
+    first_stage = [candidates[index].score or 0.0 for index in looks]
+    signals = [look.signals for index, look in looks.items() if index < len(state.looks)]
+    signals = signals if len(signals) > 1 else [{}]
     measured = {FIRST_STAGE, *(name for own in signals for name in own)}
     weights = {name: weight for name, weight in params.fusion.items() if name in measured}
 
     if settings.fusion == "minmax":
         weights = {name: math.copysign(1, weight) for name, weight in weights.items() if weight}
-        shortlisted = sum(index < settings.k for index in readable)
-        parts = min_max_parts(first_stage, shortlisted, signals, weights)
+        parts = min_max_parts(first_stage, sum(index < settings.k for index in looks), signals, weights)
     else:
         parts = fitted_parts(first_stage if params.logits else z_scores(first_stage, settings.k), signals, weights)
-    by_index = dict(zip(readable, parts, strict=True))
-    contenders.sort(key=lambda index: -sum(by_index[index].values()))
-    return Weighed([*contenders, *readable[len(contenders) :]], by_index, weights)
+    return dict(zip(looks, parts, strict=True)), weights
 
 
-def results_of(candidates: Sequence[CandidateRef], weighed: Weighed, state: State, settings: Settings) -> list[Result]:
-    """A result for each readable candidate, best first."""
-    totals = {index: sum(parts.values()) for index, parts in weighed.parts.items()}
-    first_ranks = {index: rank for rank, index in enumerate(totals, 1)}
-    middle = statistics.fmean(list(totals.values())[: settings.k] or [0.0])
-    results = []
-    ceiling = 1.0
-    for rank, index in enumerate(weighed.order, 1):
-        candidate, look = candidates[index], _look(state, index)
-        is_min_max = settings.fusion == "minmax"
-        score = totals[index] / max(len(weighed.weights), 1) if is_min_max else sigmoid(totals[index] - middle)
-        ceiling = max(min(ceiling, score), 0.0)
-        signals, match = judged(candidate, look, state)
-        result = Result(
-            id=candidate.id,
-            rank=rank,
-            first_rank=first_ranks[index],
-            score=ceiling,
-            match=match,
-            start=candidate.start,
-            end=candidate.end,
-            evidence=look.evidence,
-            failed=look.failed,
-            signals=signals,
-            parts=weighed.parts[index] if index < state.plan.counts.contenders else {},
-            details=look.details,
-            source=candidate.source,
-            position=candidate.position,
-        )
-        results.append(result)
-    return results
+def _scores(
+    judgements: dict[int, Judgement], totals: dict[int, float], num_looks: int, *, has_own_order: bool
+) -> dict[int, float]:
+    """Each candidate's score, best first.
+
+    The verdict's chances say how likely the candidates are, and the fused signals compare them better. So those on each
+    side of 0.5 share out their chances in the fused order.
+    """
+    first_total = next(iter(totals.values()), 0.0)
+    chances = {index: _chance(judged, totals[index] - first_total) for index, judged in judgements.items()}
+    looked_at = sorted((index for index in judgements if index < num_looks), key=lambda index: -totals[index])
+    if not has_own_order:
+        looked_at.sort(key=lambda index: not judgements[index].match)
+    scores = dict(zip(looked_at, sorted((chances[index] for index in looked_at), reverse=True), strict=True))
+
+    # One that was not looked at stays below every match, and if there is none, below every other that was.
+    matches = [scores[index] for index in looked_at if judgements[index].match and not has_own_order]
+    ceiling = min(matches or scores.values(), default=1.0)
+    for index in (index for index in judgements if index >= num_looks):
+        ceiling = scores[index] = min(chances[index], ceiling)
+    return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
+
+
+def _chance(judged: Judgement, lead: float) -> float:
+    """The chance that it shows what was asked. With nothing else to go on, the first stage's leader has nearly half."""
+    if judged.logit is None:
+        return min(sigmoid(lead), _JUST_BELOW_HALF)
+    return sigmoid(judged.logit) if judged.logit > 0 else min(sigmoid(judged.logit), _JUST_BELOW_HALF)
 
 
 def first_stage_results(candidates: Sequence[CandidateRef], k: int) -> tuple[Result, ...]:
@@ -85,17 +113,13 @@ def first_stage_results(candidates: Sequence[CandidateRef], k: int) -> tuple[Res
     return tuple(
         Result(
             id=candidate.id,
-            rank=rank,
-            first_rank=rank,
-            score=sigmoid(score),
+            rank=first_rank,
+            first_rank=first_rank,
+            score=sigmoid(score - scores[0]),
             start=candidate.start,
             end=candidate.end,
             source=candidate.source,
             position=candidate.position,
         )
-        for rank, (candidate, score) in enumerate(zip(candidates, scores, strict=True), 1)
+        for first_rank, (candidate, score) in enumerate(zip(candidates, scores, strict=True), 1)
     )
-
-
-def _look(state: State, index: int) -> Look:
-    return state.looks.get(str(index), _NO_LOOK)

@@ -1,56 +1,84 @@
-"""Whether a result shows what was asked at all."""
+"""The chance that a candidate shows what was asked, and the verdict that follows from it."""
 
-import math
-from collections.abc import Iterable
+from dataclasses import dataclass
 
+from askrank.scoring.answers import DECIDED, SURE, support
 from askrank.scoring.fusion import Signals
 from askrank.values.candidate import CandidateRef
-from askrank.values.ranking import Evidence, Result
-from askrank.values.signals import BIAS, FIRST_STAGE, LIKENESS, WEAKEST, WHOLE
+from askrank.values.ranking import Evidence
+from askrank.values.signals import BIAS, FIRST_STAGE, LIKENESS, PHRASES, WEAKEST, WHOLE
 from askrank.values.state import Look, State
 from askrank.values.weights import FusionParams
 
-_BEYOND_DOUBT = math.log(0.95 / 0.05)
-_A_MISSING_WORD = {"picture": 1.0, "video": -0.5}
-"""In logits. Photos' captions are detailed, so the threshold that is fitted to them is too high for a short query.
-Clips' captions are vague, and theirs is too low for one, to which the model says yes readily."""
+_ENCODERS_QUESTION = "Does the encoder find it like the query?"
 
 
-def judged(candidate: CandidateRef, look: Look, state: State) -> tuple[dict[str, float], bool | None]:
-    """The candidate's signals, and its verdict, which is None where the models cannot tell."""
-    signals = {FIRST_STAGE: candidate.score or 0.0} | look.signals
+@dataclass(frozen=True)
+class Judgement:
+    signals: dict[str, float]
+    evidence: tuple[Evidence, ...]
+    logit: float | None
+    """The log-odds that it shows what was asked, less those of the threshold. None if nothing can be said."""
+    match: bool | None
+
+
+def judge(candidate: CandidateRef, look: Look, state: State) -> Judgement:
+    """Weigh what is known of a candidate. One that was not looked at has the encoder's estimate, and no verdict."""
+    signals = _first_stage_signals(candidate, state) | look.signals
+    params = state.plan.params
     if WHOLE not in signals:
-        return signals, None
-    query = state.parsed_for(candidate)
-    if state.first_stage == "encoder" and query.language_supported and not query.is_question and not query.names:
-        signals[LIKENESS] = likeness(signals[FIRST_STAGE], len(query.subject.split()), state.plan.fit_key.media)
-    if not is_match(signals, state.plan.params):
-        # A "no" to words that the models cannot read says nothing about the picture.
-        return signals, False if query.language_supported else None
-    # The threshold lets much doubt pass, but doubt alone confirms nothing.
-    is_confirmed = LIKENESS in signals or "yes" in _answers(look.evidence)
-    return signals, True if is_confirmed else None
+        return Judgement(
+            signals, look.evidence, verdict_logit(signals, params) if _encoder_counts(signals, params) else None, None
+        )
+
+    logit = min([verdict_logit(signals, params), *_vetoes(look, state)])
+    evidence = look.evidence
+    if _encoder_counts(signals, params):
+        evidence += _encoders_say(signals, logit > 0, look, params)
+    # A "no" to words that the models cannot read says nothing about the picture.
+    can_tell = logit > 0 or state.parsed_for(candidate).language_supported
+    return Judgement(signals, evidence, logit, logit > 0 if can_tell else None)
 
 
-def doubts(refused: Iterable[Result]) -> list[str]:
-    """A note, if the evidence alone would puzzle a reader: yes throughout, and still no match."""
-    if any(_answers(result.evidence) == {"yes"} and LIKENESS in result.signals for result in refused):
-        return ["The model answered yes without being sure, and the encoder finds that candidate too unlike the query."]
-    return []
+def verdict_logit(signals: Signals, params: FusionParams) -> float:
+    """The weighted sum that decides the verdict: a match if it is above zero."""
+    weights = params.encoder_verdict if _encoder_counts(signals, params) else params.verdict
+    return sum(weight * signals.get(name, 0.0) for name, weight in weights.items()) + weights.get(BIAS, 0.0)
 
 
-def likeness(logit: float, words: int, media: str) -> float:
-    """The encoder's logit, adjusted so that the threshold for `media` holds for a query of few words too."""
-    return logit + _A_MISSING_WORD[media] * max(5 - words, 0)
+def has_a_chance(candidate: CandidateRef, state: State) -> bool:
+    """Whether a bare yes would make it a match. Only the encoder's doubt can stand against that."""
+    signals = _first_stage_signals(candidate, state)
+    bare_yes = dict.fromkeys((WHOLE, PHRASES, WEAKEST), DECIDED)
+    params = state.plan.params
+    return not _encoder_counts(signals, params) or verdict_logit(signals | bare_yes, params) > 0
 
 
-def is_match(signals: Signals, weights: FusionParams) -> bool:
-    """The encoder has its say only while the model has any doubt."""
-    answers = signals.get(WHOLE, 0.0), signals.get(WEAKEST, 0.0)
-    sure = min(answers) > _BEYOND_DOUBT or max(answers) < -_BEYOND_DOUBT
-    verdict = (LIKENESS in signals and not sure and weights.encoder_verdict) or weights.verdict
-    return sum(weight * signals.get(name, 0.0) for name, weight in verdict.items()) + verdict.get(BIAS, 0.0) > 0
+def _encoder_counts(signals: Signals, params: FusionParams) -> bool:
+    return LIKENESS in signals and bool(params.encoder_verdict)
 
 
-def _answers(evidence: Iterable[Evidence]) -> set[str]:
-    return {one.answer for one in evidence if one.log_odds is not None}
+def _first_stage_signals(candidate: CandidateRef, state: State) -> dict[str, float]:
+    """The encoder's logit counts as `likeness` only for the plain descriptions that its threshold was fitted to."""
+    signals = {FIRST_STAGE: candidate.score or 0.0}
+    query = state.parsed.get(state.text_for(candidate))
+    is_description = query and query.language_supported and not (query.is_question or query.names or state.conditions)
+    if is_description and state.first_stage == "encoder":
+        signals[LIKENESS] = signals[FIRST_STAGE]
+    return signals
+
+
+def _vetoes(look: Look, state: State) -> list[float]:
+    """The sure answers against a negation or a count."""
+    with_veto = {index for index, condition in enumerate(state.conditions) if condition.has_veto}
+    against = [support(evidence) for evidence in look.evidence if evidence.condition in with_veto]
+    return [value for value in against if value <= -SURE]
+
+
+def _encoders_say(signals: Signals, is_match: bool, look: Look, params: FusionParams) -> tuple[Evidence, ...]:
+    """A row of evidence for the encoder, where the answers alone would not explain the verdict."""
+    answers = [support(one) for one in look.evidence if one.log_odds is not None and not one.is_preference]
+    if all(value > 0 if is_match else value < 0 for value in answers):
+        return ()
+    is_like = verdict_logit({LIKENESS: signals[LIKENESS]}, params) > 0
+    return (Evidence(_ENCODERS_QUESTION, "yes" if is_like else "no", by="encoder"),) if is_like == is_match else ()

@@ -1,6 +1,7 @@
 """Find and store fitted weights."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +13,15 @@ from askrank.values.errors import InputError, StoreError
 from askrank.values.outputs import OutputKind, check_output
 from askrank.values.saving import write_whole
 from askrank.values.settings import Settings, home
-from askrank.values.signals import FIRST_STAGE
+from askrank.values.signals import BIAS, FIRST_STAGE, LIKENESS
 from askrank.values.text import read_text
-from askrank.values.weights import FitKey, FusionParams
+from askrank.values.weights import FitKey, FusionParams, QueryType
 
-VERSION = 1
+VERSION = 2
 _PER_LOGIT = 0.7
 """The weight of an encoder's logit when it stands alone."""
+_LENGTHS: tuple[QueryType, ...] = ("sentence", "short", "long")
+_FITS = TypeAdapter(list[tuple[FitKey, FusionParams]])
 SHIPPED = Path(__file__).with_name("weights.json")
 
 
@@ -44,17 +47,13 @@ class FusionStore:
             raise InputError(f"The {self.recipe} recipe has no signal {min(unknown)!r}. Its signals are: {signals}.")
 
     def find(self, key: FitKey, settings: Settings) -> FusionParams:
+        """The weights for a run."""
         given = settings.weights
         self.check(settings)
-        if isinstance(given, Path) and not any(
-            (fit.recipe, fit.model) == (key.recipe, key.model) for fit in self._named[given]
-        ):
+        named = self._named[given] if isinstance(given, Path) else {}
+        if isinstance(given, Path) and not any((fit.recipe, fit.model) == (key.recipe, key.model) for fit in named):
             raise InputError(f"{given} has no weights for {key.recipe} with {key.model}. Fit them, or leave it out.")
-        # Another encoder's scores can still be used as any system's are.
-        keys = [key] if key.first_stage == "order" else [key, replace(key, first_stage="scores")]
-        sources = [self._named[given] if isinstance(given, Path) else {}, self._fitted]
-        found = next((source[key] for source in sources for key in keys if key in source), None)
-        found = found or self._cautious_for(key)
+        found = next(_suitable(key, [named, self._fitted]), None) or self._cautious_for(key)
         by_hand = given if isinstance(given, dict) else {}
         # A signal that is newer than the fit keeps its recipe's weight.
         return replace(found, fusion=self.cautious.fusion | found.fusion | by_hand)
@@ -72,14 +71,39 @@ class FusionStore:
         return read_weights(SHIPPED) | (read_weights(own_file()) if own_file().exists() else {})
 
 
+def _suitable(key: FitKey, sources: list[dict[FitKey, FusionParams]]) -> Iterator[FusionParams]:
+    """The fits that will do for a run, the best first."""
+    # Another encoder's scores can still be used as any system's are.
+    keys = [key] if key.first_stage == "order" else [key, replace(key, first_stage="scores")]
+    yield from (source[one] for source in sources for one in keys if one in source)
+    if key.query != "conditions":
+        # A fit to queries of another length still ranks well, but its threshold for the encoder does not hold.
+        others = [replace(one, query=length) for one in keys for length in _LENGTHS]
+        yield from (replace(source[one], encoder_verdict={}) for source in sources for one in others if one in source)
+
+
 def read_weights(path: Path) -> dict[FitKey, FusionParams]:
+    """Read a weights file of any version so far."""
     try:
         saved = json.loads(read_text(path))
         if saved["version"] > VERSION:
             raise StoreError(f"{path} was written by a newer askrank. Upgrade to use it.")
-        return dict(TypeAdapter(list[tuple[FitKey, FusionParams]]).validate_python([(f, f) for f in saved["fits"]]))
+        fits = dict(_FITS.validate_python([(fit, fit) for fit in saved["fits"]]))
     except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
         raise InputError(f"{path} does not hold weights. Move it away, or name one that `askrank fit` made.") from None
+    return fits if saved["version"] == VERSION else dict(_from_version_1(fits))
+
+
+def _from_version_1(fits: dict[FitKey, FusionParams]) -> Iterator[tuple[FitKey, FusionParams]]:
+    """In version 1 a fit served every length, and the encoder's logit was shifted for a short query."""
+    for key, params in fits.items():
+        verdict = dict(params.encoder_verdict)
+        if verdict:
+            verdict[BIAS] = verdict.get(BIAS, 0.0) + verdict.get(LIKENESS, 0.0) * (
+                3.0 if key.media == "picture" else -1.5
+            )
+        for length in _LENGTHS:
+            yield replace(key, query=length), replace(params, encoder_verdict=verdict) if length == "short" else params
 
 
 def _holds_weights(path: Path) -> bool:

@@ -21,6 +21,8 @@ class Card:
     vision: bool = False
     log_probabilities: bool = False
     likelihood: bool = False
+    structured_output: bool = False
+    """Whether it keeps to a JSON schema. Such a `writer` is asked for the query's conditions."""
     other_formats: tuple[str, ...] = ()
     """The revisions of the same weights in other number formats, whose cached descriptions will do as well."""
 

@@ -25,6 +25,16 @@ class Evidence:
     """The key phrase that the question is about; None for a question about the whole query or the whole picture."""
     log_odds: float | None = None
     """Of yes against no, for a closed question."""
+    wanted: bool = True
+    """False if the query wants a no, as "without a cat" does."""
+    condition: int | None = None
+    """The index of the query's condition that it is about."""
+    count: int | None = None
+    """How many were counted, for a condition with a count."""
+    is_preference: bool = False
+    """Whether it comes from the instruction, and so has a say in the order alone."""
+    by: str = "model"
+    """Who answered: the "model", the "detector" or the "encoder"."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class Result:
     rank: int
     first_rank: int
     score: float
-    """From 0 to 1. It never rises with rank."""
+    """The chance that it is what was asked for, with 0.5 as the threshold of a match. It never rises with rank."""
     match: bool | None = None
     """Whether it shows what was asked. None if it was not looked at, or if the models cannot tell."""
     start: float | None = None
@@ -65,7 +75,7 @@ class Result:
     signals: dict[str, float] = field(default_factory=dict)
     """Each signal as measured."""
     parts: dict[str, float] = field(default_factory=dict)
-    """Each signal's weighted part in the fused score. Empty for a result that was no contender."""
+    """Each signal's weighted part in its comparison with the others that were looked at."""
     details: dict[str, Any] = field(default_factory=dict)
     """What the recipe adds, as plain JSON."""
     source: str = field(default="", repr=False)

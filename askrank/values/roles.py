@@ -11,6 +11,8 @@ class Role:
     """The kind of back end that plays it: a key of `askrank.tools.registry.BACKENDS`."""
     stand_in: str | None = None
     """The role whose model it uses when it has none of its own."""
+    is_rarely_needed: bool = False
+    """Such a model is not loaded ahead of time."""
 
 
 def naming_role(role: str, roles: Mapping[str, Role], settings: Mapping[str, Any]) -> str:

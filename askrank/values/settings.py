@@ -11,6 +11,7 @@ import platformdirs
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -21,12 +22,14 @@ from pydantic import (
 
 from askrank.values.errors import InputError, StoreError
 from askrank.values.found_file import FoundFile
+from askrank.values.limits import MAX_INSTRUCTION_CHARACTERS
 from askrank.values.paths import expand_path
 from askrank.values.roles import Role
 from askrank.values.text import read_text
 
 DEFAULT_MODEL = "hf:HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
-DEFAULT_ENCODER = "hf:google/siglip-base-patch16-224"
+DEFAULT_ENCODER = "hf:google/siglip2-base-patch16-224"
+DEFAULT_DETECTOR = "hf:facebook/detr-resnet-50"
 
 PRESETS: dict[str, dict[str, Any]] = {
     "gpu": {
@@ -61,6 +64,7 @@ class Settings(BaseModel):
     model: Annotated[str, Role("model")] = DEFAULT_MODEL
     encoder: Annotated[str, Role("encoder")] = DEFAULT_ENCODER
     writer: Annotated[str | None, Role("model", stand_in="model")] = None
+    detector: Annotated[str, Role("detector", is_rarely_needed=True)] = DEFAULT_DETECTOR
     adapter: Path | None = None
     places: dict[str, str] = {}
     """By role: a device ("cuda:1"), a device map ("auto"), or a server's address."""
@@ -70,7 +74,7 @@ class Settings(BaseModel):
 
     # The shortlist and fusion
     k: PositiveInt = 20
-    max_looks: PositiveInt | None = None
+    max_looks: NonNegativeInt | None = None
     margin: NonNegativeFloat | None = None
     explain: NonNegativeInt = 1
     only_matches: bool = False
@@ -79,6 +83,8 @@ class Settings(BaseModel):
     prompts: Path | None = None
 
     # What is asked
+    instruction: Annotated[str, Field(max_length=MAX_INSTRUCTION_CHARACTERS)] | None = None
+    count_objects: bool | None = None
     questions: PositiveInt | None = None
     without: frozenset[str] = frozenset()
     """Parts of the recipe to leave out, for ablations."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # before Python 3.12, pydantic makes no schema from typing's
 
 from askrank.values.candidate import CandidateRef, FirstStage, Kind, Skipped
+from askrank.values.conditions import Condition
 from askrank.values.errors import InputError
 from askrank.values.plain import to_json
 from askrank.values.ranking import Evidence
@@ -26,6 +27,8 @@ class ParsedQuery:
     subject: str
     """The text without a request's frame, such as "find me photos of"."""
     is_question: bool = False
+    kind: Kind | None = None
+    """The only kind of file that will do, as for "videos of dogs"."""
     phrases: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     """People's names, which a picture cannot settle."""
@@ -46,6 +49,16 @@ class Question:
     """If it was written for one candidate's text, that text."""
     media: Kind | None = None
     """If its words suit only a picture or only a video."""
+    wanted: bool = True
+    """False if the query wants a no."""
+    condition: int | None = None
+    """The index in `State.conditions` of the condition that it is about."""
+    is_preference: bool = False
+    """Whether it comes from the instruction."""
+
+    @property
+    def is_about_a_key_phrase(self) -> bool:
+        return self.phrase is not None and self.condition is None and not self.is_preference
 
 
 @dataclass(frozen=True)
@@ -70,10 +83,8 @@ class Look:
 class LookCounts:
     """How many candidates get each treatment, from the top of the first stage's order."""
 
-    contenders: int = 0
-    """Close enough to the leader to be reordered."""
     looks: int = 0
-    """Shown to the vision model."""
+    """Shown to the vision model, in the rounds so far and in the next."""
     detailed: int = 0
     """Asked about the key phrases in their first look."""
     explained: int = 0
@@ -112,6 +123,7 @@ class CheckedInput(Input):
     """For a run that may be resumed. A checkpointer stores this kind of channel once, and not at every step."""
 
 
+_CONDITIONS = TypeAdapter(list[Condition])
 _QUESTIONS = TypeAdapter(list[Question | str])
 _OPEN = re.compile(r"\s*(what|which|who|whose|where|when|why|how|describe)\b", re.IGNORECASE)
 
@@ -133,6 +145,15 @@ def _replace_questions(old: list[Any], new: Any) -> Any:
     return to_json(questions)
 
 
+def _replace_conditions(old: list[Any], new: Any) -> Any:
+    """Take a node's or a person's new list."""
+    try:
+        return to_json(_CONDITIONS.validate_python(new))
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"]
+        raise InputError(f"The conditions must be a list of dicts with the fields of Condition: {reason}.") from None
+
+
 class Task(BaseModel):
     """What the answer step gets for one candidate."""
 
@@ -140,8 +161,10 @@ class Task(BaseModel):
     """Where the outcome goes in `State.looks`."""
     candidate: CandidateRef
     query: ParsedQuery
+    conditions: list[Condition]
     questions: list[Question]
     is_contender: bool
+    """Whether it will be compared with others."""
     has_own_text: bool
     """Whether `query` is this candidate's text, and so differs from the other candidates'."""
 
@@ -157,6 +180,8 @@ class State(BaseModel):
 
     parsed: dict[str, ParsedQuery] = {}
     """By text: the query, or each of the texts that are ranked."""
+    conditions: Annotated[list[Condition], _replace_conditions] = []
+    """Empty for a plain description, which is asked as a whole."""
     plan: Plan = Plan()
     questions: Annotated[list[Question], _replace_questions] = []
     looks: Annotated[dict[str, Look], operator.or_] = {}
@@ -181,6 +206,10 @@ class State(BaseModel):
     def parsed_for(self, candidate: CandidateRef) -> ParsedQuery:
         return self.parsed[self.text_for(candidate)]
 
+    def texts_in_view(self) -> list[str]:
+        """The texts that are checked in the looks that are planned."""
+        return list(dict.fromkeys(map(self.text_for, self.candidates[: self.plan.counts.looks])))
+
     def questions_for(self, candidate: CandidateRef) -> list[Question]:
         about_it = (question for question in self.questions if question.about in (None, candidate.text))
         return [question for question in about_it if question.media in (None, candidate.kind)]
@@ -189,13 +218,14 @@ class State(BaseModel):
         """The first look at one candidate."""
         candidate, counts = self.candidates[index], self.plan.counts
         questions = self.questions_for(candidate)
-        about_the_whole = [question for question in questions if question.phrase is None]
+        without_phrases = [question for question in questions if not question.is_about_a_key_phrase]
         return Task(
             key=str(index),
             candidate=candidate,
             query=self.parsed_for(candidate),
-            questions=questions if index < counts.detailed else about_the_whole or questions,
-            is_contender=counts.contenders > 1 and index < counts.contenders,
+            conditions=self.conditions,
+            questions=questions if index < counts.detailed else without_phrases or questions,
+            is_contender=counts.looks > 1,
             has_own_text=not isinstance(self.query, str),
         )
 

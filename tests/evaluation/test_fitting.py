@@ -8,7 +8,7 @@ import pytest
 from askrank import Library, Settings
 from askrank.evaluation.calibration import calibrate, keep
 from askrank.evaluation.cases import Selection, prepare
-from askrank.evaluation.fitting import Sample, cross_validate, fit
+from askrank.evaluation.fitting import Sample, Targets, fit, fit_folds, validate
 from askrank.evaluation.trial import first_stage, run_trial
 from askrank.storage.weights import SHIPPED, read_weights
 from askrank.values.errors import InputError, ModelError, StoreError
@@ -32,14 +32,14 @@ def samples():
 
 
 def test_the_true_weights_are_found_and_noise_gets_none(samples):
-    assert fit(samples, START, Settings(), 3).fusion == pytest.approx(
+    assert fit(samples, START, Settings(), Targets(3)).fusion == pytest.approx(
         {"first_stage": 0.5, "good": 1, "noise": 0}, abs=0.12
     )
 
 
 def test_held_out_queries_gain_within_the_budget(samples):
-    validation = cross_validate(samples, START, Settings(), 3)
-    assert fmean(validation.hits) > fmean(sample.right[0] for sample in samples) + 0.1
+    validation = validate(samples, fit_folds(samples, START, Settings(), Targets(3)), Settings())
+    assert fmean(validation.hits) > fmean(sample.relevant[0] for sample in samples) + 0.1
     assert fmean(validation.looks) < 3.2
     assert fmean(validation.right_leaders_matched) > 0.9
     assert fmean(validation.absent_leaders_refused) > 0.9
@@ -57,14 +57,14 @@ async def test_a_fit_becomes_the_default_only_if_it_is_sound(labelled):
     library = Library(labelled[1], fake_reranker())
     cases = await prepare(labelled[0], library, Selection())
     [calibration] = await calibrate(cases.cases, library.reranker, 3)
-    easy = replace(calibration, samples=[replace(s, signals=s.signals[:1]) for s in calibration.samples])
+    easy = replace(calibration, samples=[replace(s, relevant=s.relevant[:1]) for s in calibration.samples])
     worse = replace(calibration, validation=replace(calibration.validation, hits=[False] * 28))
     assert keep(easy, library.reranker)[0] is keep(worse, library.reranker)[0] is None
     assert keep(calibration, fake_reranker(without=["likelihood"]))[0] is None
     saved = read_weights(keep(calibration, library.reranker)[0])
     assert {setup.first_stage for setup in saved} == {"fake:encoder", "scores", "order"}
     ranking = await Library(labelled[1], fake_reranker()).asearch("red")
-    assert ranking.steps[0].output["plan"]["weights"]["margin"] == calibration.weights.margin is not None
+    assert ranking.steps[2].output["plan"]["params"]["margin"] == calibration.weights.margin is not None
 
 
 async def test_nothing_is_fitted_from_looks_that_failed(labelled):
@@ -123,17 +123,16 @@ def test_weights_for_another_model_are_not_passed_over_in_silence(labelled):
         fake_reranker(weights=SHIPPED).rerank("red", [labelled[1] / "red.png"])
 
 
-def test_version_1_weights_open(tmp_path):
-    one = {"recipe": "verify", "model": "m", "first_stage": "order", "media": "video", "ranks": "media"}
-    numbers = {
-        "fusion": {"first_stage": 1.0},
-        "verdict": {"whole": 1.0},
-        "margin": None,
-        "max_looks": 5,
-        "logits": True,
-    }
+def test_version_1_weights_serve_every_length_of_query_as_they_did(tmp_path):
+    one = {"recipe": "verify", "model": "m", "first_stage": "e", "media": "picture", "ranks": "media"}
+    numbers = {"fusion": {"first_stage": 1.0}, "verdict": {"whole": 1.0}, "margin": 2.0, "max_looks": 5, "logits": True}
+    numbers["encoder_verdict"] = {"likeness": 0.5, "bias": -4.0}
     (tmp_path / "w.json").write_text(json.dumps({"version": 1, "fits": [one | numbers]}))
-    assert read_weights(tmp_path / "w.json") == {FitKey(**one): FusionParams(**numbers)}
+    assert read_weights(tmp_path / "w.json") == {
+        FitKey(**one, query="sentence"): FusionParams(**numbers),
+        FitKey(**one, query="long"): FusionParams(**numbers),
+        FitKey(**one, query="short"): FusionParams(**numbers | {"encoder_verdict": {"likeness": 0.5, "bias": -2.5}}),
+    }
 
 
 @pytest.mark.parametrize(("text", "error"), [('{"version": 99}', StoreError), ("[]", InputError), ("{", InputError)])
@@ -143,6 +142,11 @@ def test_other_files_are_refused(tmp_path, text, error):
         read_weights(tmp_path / "w.json")
 
 
-def test_the_default_models_have_shipped_weights():
-    for media in ("picture", "video"):
-        assert read_weights(SHIPPED)[FitKey("verify", Settings().model, Settings().encoder, media)].margin
+@pytest.mark.parametrize("encoder", [Settings().encoder, "hf:google/siglip-base-patch16-224"])
+def test_the_default_model_has_shipped_weights_for_both_encoders(encoder):
+    for media, types in {
+        "picture": ["short", "sentence", "long", "conditions"],
+        "video": ["short", "sentence"],
+    }.items():
+        for query in types:
+            assert read_weights(SHIPPED)[FitKey("verify", Settings().model, encoder, media, query=query)].margin

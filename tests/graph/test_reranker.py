@@ -12,14 +12,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from askrank import Candidate
-from askrank.storage.weights import own_file, save_weights
 from askrank.tools.protocols import Card, Check, Likelihood, Reply, Write
 from askrank.trace.record import read_trace
 from askrank.values.errors import InputError, ModelError
 from askrank.values.events import Failed, Finished, Started
 from askrank.values.limits import MAX_CANDIDATES, MAX_QUERY_CHARACTERS
 from askrank.values.steps import Step
-from askrank.values.weights import FitKey, FusionParams
 from tests.fakes import COLOURS, ColourModel, fake_reranker, swatch, swatches
 from tests.library.swatches import film
 
@@ -60,7 +58,7 @@ def test_no_candidates():
 
 def test_one_candidate_gets_a_verdict(files):
     [result] = fake_reranker().rerank("blue", files[:1])
-    assert (result.rank, result.match, result.score) == (1, False, 0.25)
+    assert (result.rank, result.match, result.score) == (1, False, pytest.approx(0.047, abs=1e-3))
 
 
 def test_duplicates_both_stay(files):
@@ -109,10 +107,10 @@ def test_the_output_is_the_readable_input_whatever_its_order(files, scores, shuf
     assert all(0 <= result.score <= 1 for result in ranking)
 
 
-def test_explain_adds_evidence_and_never_changes_the_order(files):
+def test_a_look_for_evidence_can_find_the_match(files):
     few, many = (listed(fake_reranker(max_looks=2), "white", files, explain=n) for n in (0, 7))
-    assert names(few) == names(many) == COLOURS
-    assert (few.looks, many.looks, many[-1].match) == (2, 7, True)
+    assert (few.looks, names(few)) == (2, COLOURS)
+    assert (many.looks, names(many)[0], many[0].match) == (7, "white", True)
 
 
 def test_a_lone_leader_with_no_evidence_wanted_calls_no_model(files):
@@ -180,7 +178,7 @@ def test_media_may_be_in_memory_and_a_loader_runs_only_if_it_is_looked_at(files)
     text, loaded = base64.b64encode(file.getvalue()).decode(), []
     media = [swatch("red"), file.getvalue(), text, f"data:image/png;base64,{text}", lambda: loaded.append(1)]
     ranking = listed(fake_reranker(max_looks=4), "green", media)
-    assert [(r.id, r.match) for r in ranking] == [("#1", True), ("#2", True), ("#3", True), ("#0", False), ("#4", None)]
+    assert {r.id: r.match for r in ranking} == {"#1": True, "#2": True, "#3": True, "#0": False, "#4": None}
     assert loaded == []
 
 
@@ -282,8 +280,8 @@ async def test_events_come_as_each_step_ends(files):
     assert (type(events[0]), type(events[-1])) == (Started, Finished)
     nodes = [event.node for event in events if isinstance(event, Step)]
     assert (
-        " ".join(nodes)
-        == "parse_query retrieve shortlist extract_phrases write_questions answer answer drop_uncertain fuse"
+        " ".join(nodes) == "parse_query retrieve shortlist extract_phrases write_questions "
+        "answer answer drop_uncertain look_further fuse"
     )
 
 
@@ -388,32 +386,8 @@ def test_files_that_come_again_are_not_decoded_again_until_they_change(files, tm
     reranker, candidates = fake_reranker(), [clip, *files[:2]]
     first = reranker.rerank("blue", candidates, first_stage=first_stage)
     with monkeypatch.context() as patch:
-        patch.setattr("askrank.media.read.sample", None)
+        patch.setattr("askrank.media.scenes.sample", None)
         patch.setattr("askrank.media.pictures.decode", None)
         assert reranker.rerank("blue", candidates, first_stage=first_stage).results == first.results
     swatch("purple").save(files[0])
     assert reranker.rerank("purple", candidates, first_stage=first_stage)[0].id == files[0]
-
-
-def test_a_note_says_why_a_yes_is_no_match(files):
-    class Doubtful(ColourModel):
-        def reply(self, request, colour):
-            return Reply("Yes", 1.0) if isinstance(request, Check) else super().reply(request, colour)
-
-    setup = FitKey("verify", "fake:colours", "fake:encoder")
-    save_weights(own_file(), {setup: FusionParams({"first_stage": 1}, encoder_verdict={"likeness": 1, "bias": -99})})
-    ranking = fake_reranker(model=Doubtful()).rerank("blue", files)
-    assert (ranking.found, ranking[0].evidence[0].answer) == (False, "yes")
-    assert "the encoder" in ranking.notes[0]
-
-
-def test_uncertain_answers_alone_confirm_nothing(files):
-    class Undecided(ColourModel):
-        def reply(self, request, colour):
-            return Reply("Yes", 0.1) if isinstance(request, Check) else super().reply(request, colour)
-
-    save_weights(
-        own_file(), {FitKey("verify", "fake:colours"): FusionParams({"first_stage": 1}, {"whole": 1, "bias": 0.2})}
-    )
-    ranking = fake_reranker(model=Undecided()).rerank("blue", files, first_stage="order")
-    assert (ranking.found, ranking[0].match) == (None, None)

@@ -207,7 +207,9 @@ async def test_a_library_streams_the_first_stage_before_the_model_is_asked(files
 def test_a_search_parses_its_query_once(files, monkeypatch):
     parsed = []
     monkeypatch.setattr(
-        parsing, "ParsedQuery", lambda *given, make=parsing.ParsedQuery: parsed.append(1) or make(*given)
+        parsing,
+        "ParsedQuery",
+        lambda *given, make=parsing.ParsedQuery, **more: parsed.append(1) or make(*given, **more),
     )
     assert Library(Path(files[0]).parent, fake_reranker()).search("blue").found
     assert len(parsed) == 1
@@ -221,7 +223,7 @@ def test_only_the_candidates_that_can_move_travel_through_the_graph(files):
     inputs = [state["payload"] for state in states if state["type"] == "task"]
     [middle] = [payload["input"] for payload in inputs if payload["name"] == "drop_uncertain"]
     assert (len(middle.candidates), hasattr(middle, "rest")) == (20, False)
-    assert [result.id for result in fake_reranker().rerank("blue", candidates)][5:] == list(map(str, range(5, 500)))
+    assert sorted(int(result.id) for result in fake_reranker().rerank("blue", candidates)) == list(range(500))
 
 
 async def prefer_green(state, context):

@@ -4,19 +4,7 @@ from hypothesis import strategies as st
 
 from askrank import Candidate
 from askrank.scoring.fusion import centred, min_max, z_scores
-from askrank.scoring.verdict import is_match, likeness
-from askrank.values.weights import FusionParams
 from tests.fakes import fake_reranker, swatches
-
-WEIGHTS = FusionParams(verdict={"whole": 1, "bias": 0.1}, encoder_verdict={"whole": 1, "likeness": 1, "bias": -10})
-
-
-def test_the_encoder_settles_a_doubt_but_does_not_overrule_a_sure_model():
-    assert is_match({"whole": 0, "weakest": 0}, WEIGHTS)
-    assert is_match({"whole": 0, "weakest": 0, "likeness": 12}, WEIGHTS)
-    assert not is_match({"whole": 0, "weakest": 0, "likeness": 2}, WEIGHTS)
-    assert is_match({"whole": 3, "weakest": 3, "likeness": 2}, WEIGHTS)
-    assert not is_match({"whole": -3, "weakest": -3, "likeness": 20}, WEIGHTS)
 
 
 def test_a_missing_signal_counts_as_the_others_mean():
@@ -38,9 +26,3 @@ def test_standard_scores_keep_the_order_on_any_scale(values, among):
     scores = z_scores(sorted(values, reverse=True), among)
     assert scores == sorted(scores, reverse=True)
     assert all(abs(score) <= 1e6 for score in scores)
-
-
-@given(st.floats(-20, 20), st.integers(1, 200))
-def test_a_short_query_needs_less_of_a_photo_and_more_of_a_clip(logit, words):
-    photo, clip = likeness(logit, words, "picture"), likeness(logit, words, "video")
-    assert photo == logit == clip if words >= 5 else photo > logit > clip

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from askrank.inference.context import Context
-from askrank.nodes.write_questions import whole_question
+from askrank.questions.writing import shared_questions
 from askrank.recipes.mmi.features import sentence_vectors
 from askrank.recipes.mmi.settings import MmiSettings
 from askrank.scoring.answers import is_uncertain
@@ -24,11 +24,12 @@ async def choose_questions(state: State, context: Context) -> Update:
     settings, notes = context.settings_as(MmiSettings), list(state.notes)
     textual = await _chosen("textual", settings.textual_questions, context)
     visual = await _chosen("visual", settings.visual_questions, context)
-    answered = await asyncio.gather(*(_answered(r, textual, notes, context) for r in state.parsed.values()))
-    questions = [question for text in state.parsed for question in whole_question(text, state, context)]
+    texts = state.texts_in_view()
+    answered = await asyncio.gather(*(_answered(state.parsed[text], textual, notes, context) for text in texts))
+    questions = [question for text in texts for question in shared_questions(text, state, context)]
     return {
         "questions": questions + [Question(question, closed=False) for question in visual],
-        "parsed": dict(zip(state.parsed, answered, strict=True)),
+        "parsed": state.parsed | dict(zip(texts, answered, strict=True)),
         "notes": list(dict.fromkeys(notes)),
     }
 

@@ -12,11 +12,11 @@ from askrank.recipes.mmi.signals import (
     compare_skeletons,
 )
 from askrank.recipes.mmi.skeletons import INDUCTION, induce
-from askrank.recipes.recipe import CAUTIOUS_VERDICT, Recipe
-from askrank.values.signals import FIRST_STAGE, WHOLE
+from askrank.recipes.recipe import CAUTIOUS_VERDICT, SHARED_WEIGHTS, Recipe
+from askrank.values.signals import WHOLE
 from askrank.values.weights import FusionParams
 
-_WEIGHTS = {FIRST_STAGE: 1.5, WHOLE: 0.1, INDUCTION: 0.1, SKELETON: 1.0, TERMS: 0.2, TEMPORAL: 0.05, SPATIAL: 0.02}
+_WEIGHTS = SHARED_WEIGHTS | {WHOLE: 0.1, INDUCTION: 0.1, SKELETON: 1.0, TERMS: 0.2, TEMPORAL: 0.05, SPATIAL: 0.02}
 
 MMI = Recipe(
     name="mmi",
@@ -25,5 +25,5 @@ MMI = Recipe(
     cautious=FusionParams(_WEIGHTS, CAUTIOUS_VERDICT),
     signals=(compare_skeletons, attend_in_time, attend_in_space),
     settings=MmiSettings,
-    parts=("textual", "visual", "clustering", INDUCTION, TEMPORAL, SPATIAL, "matrices"),
+    parts=("detector", "textual", "visual", "clustering", INDUCTION, TEMPORAL, SPATIAL, "matrices"),
 )

@@ -5,12 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from askrank.values.roles import Role
-from askrank.values.settings import Settings
+from askrank.values.settings import DEFAULT_DETECTOR, Settings
 
 
 class MmiSettings(Settings):
     embedder: Annotated[str, Role("embedder")] = "hf:sentence-transformers/all-MiniLM-L6-v2"
-    detector: Annotated[str, Role("detector")] = "hf:facebook/detr-resnet-50"
+    detector: Annotated[str, Role("detector")] = DEFAULT_DETECTOR
     textual_questions: tuple[str, ...] = ()
     visual_questions: tuple[str, ...] = ()
     """Your own, which join the pools."""

@@ -100,7 +100,6 @@ async def _for_contenders(state: State, measure: Callable[[CandidateRef, Look], 
         except CallError as error:
             return Look(failed=str(error))
 
-    count = state.plan.counts.contenders
-    contenders = {key: seen for key, seen in state.seen().items() if count > 1 and int(key) < count}
+    contenders = state.seen() if len(state.looks) > 1 else {}
     looks = await asyncio.gather(*(measured(*seen) for seen in contenders.values()))
     return {"looks": dict(zip(contenders, looks, strict=True))}

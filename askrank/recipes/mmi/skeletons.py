@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from askrank.inference.context import Context
-from askrank.nodes.answer import evidence_from
 from askrank.query.parsing import mid_sentence
+from askrank.questions.asking import evidence_from
 from askrank.recipes.mmi.features import detections
 from askrank.recipes.mmi.terms import shared_terms, terms_of
 from askrank.scoring.answers import UNCERTAIN, closed_answer, is_uncertain

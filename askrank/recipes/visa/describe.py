@@ -3,7 +3,7 @@
 import asyncio
 
 from askrank.inference.context import Context
-from askrank.nodes.answer import evidence_from, requests_for
+from askrank.questions.asking import evidence_from, requests_for
 from askrank.tools.protocols import MediaInput, Write
 from askrank.values.candidate import Kind
 from askrank.values.state import Look, Task

@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-from askrank.recipes.recipe import CAUTIOUS_VERDICT, Recipe
+from askrank.recipes.recipe import CAUTIOUS_VERDICT, SHARED_WEIGHTS, Recipe
 from askrank.recipes.visa.describe import describe_and_answer
 from askrank.recipes.visa.score_text import TEXT, score_text
 from askrank.recipes.visa.write_open_questions import write_open_questions
 from askrank.values.roles import Role
 from askrank.values.settings import Settings
-from askrank.values.signals import FIRST_STAGE
 from askrank.values.weights import FusionParams
 
 
@@ -22,8 +21,8 @@ VISA = Recipe(
     name="visa",
     write_questions=write_open_questions,
     look=describe_and_answer,
-    cautious=FusionParams({FIRST_STAGE: 1.5, TEXT: 0.1}, CAUTIOUS_VERDICT, max_looks=10_000),
+    cautious=FusionParams(SHARED_WEIGHTS | {TEXT: 0.1}, CAUTIOUS_VERDICT, max_looks=10_000),
     signals=(score_text,),
     settings=VisaSettings,
-    parts=("phrases", "description", "answers"),
+    parts=("detector", "phrases", "description", "answers"),
 )

@@ -9,7 +9,7 @@ TEXT = "text"
 
 async def score_text(state: State, context: Context) -> Update:
     """Score each contender. The scores are standardised, so that one weight suits any scorer's scale."""
-    contenders = {key: seen for key, seen in state.seen().items() if int(key) < state.plan.counts.contenders}
+    contenders = state.seen()
     by_text: dict[str, dict[str, str]] = {}
     for key, (candidate, look) in contenders.items():
         if said := abstraction(look):

@@ -5,8 +5,8 @@ import json
 import re
 
 from askrank.inference.context import Context
-from askrank.nodes.write_questions import about, whole_question
 from askrank.query.parsing import words
+from askrank.questions.writing import about, shared_questions
 from askrank.tools.protocols import Write, object_schema
 from askrank.values.errors import CallError
 from askrank.values.state import ParsedQuery, Question, State, Update
@@ -28,10 +28,11 @@ _LEAD_IN = re.compile(rf'^(?!{_QUESTION_WORD})[^"“]*?(?::\**\s[\W\d]*|[.!)]\s\
 async def write_open_questions(state: State, context: Context) -> Update:
     """Three open questions, and the closed one for the verdict."""
     notes = list(state.notes)
-    written = await asyncio.gather(*(_write(query, notes, context) for query in state.parsed.values()))
+    texts = state.texts_in_view()
+    written = await asyncio.gather(*(_write(state.parsed[text], notes, context) for text in texts))
     questions = []
-    for text, open_ones in zip(state.parsed, written, strict=True):
-        questions += whole_question(text, state, context)
+    for text, open_ones in zip(texts, written, strict=True):
+        questions += shared_questions(text, state, context)
         questions += [Question(question, closed=False, about=about(text, state)) for question in open_ones]
     return {"questions": questions, "notes": notes}
 

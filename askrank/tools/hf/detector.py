@@ -14,9 +14,9 @@ from askrank.tools.hf.local import Local
 from askrank.tools.protocols import Card
 from askrank.values.ranking import Region
 
-_MIN_CONFIDENCE = 0.7
-_AREA = 320 * 432
-"""An eighth of the pixels that DETR was trained on. It still finds what a caption would name."""
+_QUICK = 320 * 432, 0.7
+"""Pixels, and the least confidence. An eighth of what DETR was trained on still finds what a caption would name."""
+_THOROUGH = 480 * 640, 0.3
 
 
 class TransformersDetector(Local):
@@ -24,9 +24,15 @@ class TransformersDetector(Local):
 
     _LOADED = ("_network", "_processor")
 
-    async def detect(self, pictures: Sequence[Image]) -> list[list[Region]]:
-        """List each picture's objects. A region's weight is the model's confidence."""
-        return await run_on_model_thread(lambda: [self._detect(picture) for picture in pictures])
+    async def detect(self, pictures: Sequence[Image], *, thorough: bool = False) -> list[list[Region]]:
+        """List each picture's objects, if `thorough` the small and doubtful ones too. A weight is the confidence."""
+        area, min_confidence = _THOROUGH if thorough else _QUICK
+        return await run_on_model_thread(lambda: [self._detect(picture, area, min_confidence) for picture in pictures])
+
+    async def labels(self) -> list[str]:
+        """The kinds of object that it knows. No weights are loaded for this."""
+        await self.card()
+        return list(self._config.id2label.values())
 
     def _describe(self, config: Any) -> Card:
         return Card(f"hf:{self._name}", revision(self._name), vision=True)
@@ -41,13 +47,13 @@ class TransformersDetector(Local):
         return self._load(transformers.AutoImageProcessor)
 
     @torch.inference_mode()
-    def _detect(self, picture: Image) -> list[Region]:
-        scale = (_AREA / (picture.width * picture.height)) ** 0.5
+    def _detect(self, picture: Image, area: int, min_confidence: float) -> list[Region]:
+        scale = (area / (picture.width * picture.height)) ** 0.5
         width, height = (max(round(side * scale / 32), 1) * 32 for side in picture.size)
         inputs = self._processor(picture, size={"height": height, "width": width}, return_tensors="pt")
         output = self._network(**inputs.to(self._network.device, self._network.dtype))
         output.logits, output.pred_boxes = output.logits.float(), output.pred_boxes.float()
-        [found] = self._processor.post_process_object_detection(output, threshold=_MIN_CONFIDENCE)
+        [found] = self._processor.post_process_object_detection(output, threshold=min_confidence)
         labels = [self._config.id2label[label] for label in found["labels"].tolist()]
         boxes = found["boxes"].clamp(0, 1).tolist()
         rows = zip(labels, boxes, found["scores"].tolist(), strict=True)

@@ -204,7 +204,9 @@ class ChatModel(ABC):
         taken = [feature for feature in self._features if feature not in self._refused]
         facts = json.dumps([identity, taken, self._settings.resolution], sort_keys=True)
         revision = f"{hashlib.sha256(facts.encode()).hexdigest()[:12]} at {self._server.address}"
-        return Card(self._name, revision, vision=vision, log_probabilities=bool(completion.logprobs))
+        return Card(
+            self._name, revision, vision=vision, log_probabilities=bool(completion.logprobs), structured_output=True
+        )
 
     async def _probe(self) -> Completion:
         """Probe with every feature, or else add each in turn: a refusal need not say what it is about."""

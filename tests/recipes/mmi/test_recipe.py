@@ -122,10 +122,10 @@ def test_own_questions_join_a_pool_that_can_be_swapped(files):
     assert asked(mmi().rerank("red", files, without=["clustering"])) == Prompts().lines("visual_pool")[:5]
 
 
-def test_only_contenders_get_attention_and_a_picture_may_have_no_region(tmp_path):
+def test_only_those_looked_at_get_attention_and_a_picture_may_have_no_region(tmp_path):
     ranking = mmi().rerank("white", swatches(tmp_path, COLOURS[::-1]), first_stage="order", max_looks=2, explain=3)
-    assert [OWN - result.signals.keys() for result in ranking[:3]] == [{"spatial"}, set(), OWN]
-    assert ranking[2].skeletons
+    in_first_order = sorted(ranking, key=lambda result: result.first_rank)
+    assert [OWN - result.signals.keys() for result in in_first_order[:4]] == [{"spatial"}, set(), set(), OWN]
 
 
 def test_uncertain_answers_count_for_nothing(files):
