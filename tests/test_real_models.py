@@ -62,9 +62,36 @@ def test_a_thing_is_not_taken_for_a_name(reranker, folder, query):
     assert ranking.found is False
 
 
-@pytest.mark.parametrize("query", ["a dog that is not running", "cat that isn't asleep", "eine Katze", "die Katze"])
-def test_a_negation_or_a_foreign_word_is_asked_as_it_was_typed(reranker, folder, query):
+@pytest.mark.parametrize("query", ["eine Katze", "die Katze"])
+def test_a_foreign_word_is_asked_as_it_was_typed(reranker, folder, query):
     assert query in reranker.rerank(query, [folder / "chelsea.png"])[0].evidence[0].question
+
+
+def test_conditions_decide(reranker, folder):
+    library = Library(folder, reranker)
+    assert library.search("a person without a camera")[0].id == "astronaut.png"
+    assert library.search("a cup and a spoon")[0].id == "coffee.png"
+    assert {result.id for result in library.search("a cat or a cup", None)} == {"chelsea.png", "coffee.png"}
+    assert [library.search(query).found for query in ("exactly one cat", "three cats", "a cup with no spoon")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_chair_without_a_cat(reranker, data):
+    ranking = Library(data / "odd" / "negation", reranker).search("a chair without a cat")
+    assert [(result.id, result.match) for result in ranking] == [
+        ("chair_no_cat.jpg", True),
+        ("cat_on_chair.jpg", False),
+    ]
+
+
+def test_an_instruction_and_a_question(reranker, folder):
+    for instruction, best in {"Prefer black and white photos": "camera.png", "Avoid tripods": "astronaut.png"}.items():
+        assert Library(folder, reranker).search("a person", instruction=instruction)[0].id == best
+    assert "cat" in reranker.ask("What animal is this?", folder / "chelsea.png").answer.lower()
+    assert reranker.ask("Is there a spoon?", folder / "coffee.png").answer == "yes"
 
 
 def test_the_end_of_a_long_query_counts(reranker, folder):

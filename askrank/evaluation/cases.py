@@ -72,7 +72,7 @@ async def prepare(annotations: Path, library: Library, selection: Selection, ray
     if selection.first_stage:
         given_scores = read_first_stage(selection.first_stage, benchmark.queries, gallery)
         _, unread = await asyncio.to_thread(
-            with_kinds, [CandidateRef(id, source=str(library.folder / id)) for id in gallery], 0
+            with_kinds, [CandidateRef(id, source=str(library.folder / id)) for id in gallery], len(gallery)
         )
         unread += [Skipped(*pair) for pair in listing.skipped.items()]
     skipped = tuple(unread) if given_scores else (await library.ascan(ray=ray)).skipped

@@ -10,6 +10,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
 from askrank.values.errors import InputError, StoreError
+from askrank.values.limits import MAX_CANDIDATES
 from askrank.values.outputs import OutputKind, check_output
 from askrank.values.saving import write_whole
 from askrank.values.settings import Settings, home
@@ -53,10 +54,18 @@ class FusionStore:
         named = self._named[given] if isinstance(given, Path) else {}
         if isinstance(given, Path) and not any((fit.recipe, fit.model) == (key.recipe, key.model) for fit in named):
             raise InputError(f"{given} has no weights for {key.recipe} with {key.model}. Fit them, or leave it out.")
-        found = next(_suitable(key, [named, self._fitted]), None) or self._cautious_for(key)
+        found = next(_suitable(key, [named, self._fitted]), None)
+        found = self._with_a_margin(found, key) if found else self._cautious_for(key)
         by_hand = given if isinstance(given, dict) else {}
         # A signal that is newer than the fit keeps its recipe's weight.
         return replace(found, fusion=self.cautious.fusion | found.fusion | by_hand)
+
+    def _with_a_margin(self, params: FusionParams, key: FitKey) -> FusionParams:
+        """A fit to another system's scores has no margin, so behind a known encoder it borrows one."""
+        if params.margin is not None or self.cautious.max_looks >= MAX_CANDIDATES:  # or the recipe looks at all
+            return params
+        alike = (fit for other, fit in self._fitted.items() if replace(other, recipe=key.recipe) == key)
+        return replace(params, margin=next((fit.margin for fit in alike), None))
 
     def _cautious_for(self, key: FitKey) -> FusionParams:
         """The margin is the encoder's, so a model that has no fit of its own takes it from one that has."""

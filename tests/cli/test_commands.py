@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -167,3 +168,25 @@ def test_a_bad_line_of_queries_is_named(run, folder, tmp_path, bad):
     (tmp_path / "queries.txt").write_text(f"red\n\n{bad}\n")
     with pytest.raises(InputError, match=r"queries\.txt, line 3: The query"):
         run("search", folder, "--queries", tmp_path / "queries.txt")
+
+
+def test_all_prints_every_match_and_no_other(run, folder):
+    for number in range(14):
+        shutil.copy(folder / "red.png", folder / f"red {number}.png")
+    results = json.loads(run("search", folder, "red", "--all", "--json"))["results"]
+    assert (len(results), {result["match"] for result in results}) == (15, {True})
+
+
+def test_an_instruction_is_among_the_evidence_and_no_looks_is_the_first_stage(run, folder):
+    assert "blue (unwanted, instruction)" in run("search", folder, "red", "--instruction", "Avoid blue")
+    assert json.loads(run("search", folder, "red", "--max-looks", 0, "--json"))["looks"] == 0
+
+
+def test_ask_answers_for_each_file_that_can_be_read(run, folder):
+    files = [folder / "red.png", folder / "gone.png", folder / "blue.png"]
+    answers = map(json.loads, run("ask", "What colour is it?", *files, "--json").splitlines())
+    assert [(one["id"], one["answer"]) for one in answers] == [
+        (str(files[0]), "It is red."),
+        (str(files[2]), "It is blue."),
+    ]
+    assert run("ask", "Is it blue?", files[2]).strip().endswith("blue.png: yes")

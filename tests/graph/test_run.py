@@ -19,15 +19,17 @@ from PIL import Image
 from askrank import Candidate, Library, Ranking, Settings
 from askrank.agents import AskRankCompressor
 from askrank.graph.keywords import RerankerKeywords
+from askrank.library.scan import Scan
 from askrank.query import parsing
 from askrank.recipes import VERIFY
 from askrank.storage.weights import own_file, save_weights
+from askrank.tools.protocols import Card
 from askrank.trace.record import read_trace
-from askrank.values.errors import InputError, ModelError
+from askrank.values.errors import InputError, ModelError, StoreError
 from askrank.values.events import Finished, Retrieved
 from askrank.values.roles import Role
 from askrank.values.weights import FitKey, FusionParams
-from tests.fakes import ColourModel, fake_reranker, swatch, swatches
+from tests.fakes import ColourEncoder, ColourModel, fake_reranker, swatch, swatches
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -280,3 +282,43 @@ def test_warm_loads_the_recipes_models_and_close_frees_them(monkeypatch):
     with fake_reranker(model="fake:m", encoder="fake:e") as reranker:
         reranker.warm()
     assert done == [(verb, name) for verb in ("warm", "close") for name in ("NamedModel", "NamedEncoder")]
+
+
+def test_far_down_a_long_list_what_is_no_media_is_still_named(files, tmp_path):
+    (tmp_path / "notes.png").write_text("no picture")
+    ranking = fake_reranker().rerank("red", [*files * 100, tmp_path / "notes.png", "gone.jpg"], first_stage="order")
+    assert (len(ranking), len(ranking.skipped)) == (300, 2)
+
+
+def test_a_folder_that_is_indexed_again_says_why_and_keeps_its_index(files, caplog):
+    class Newer(ColourEncoder):
+        async def card(self):
+            return Card("fake:newer", "1", vision=True)
+
+    folder = Path(files[0]).parent
+    assert Library(folder, fake_reranker()).scan().notes == ()
+    assert "another encoder" in Library(folder, fake_reranker(encoder=Newer())).search("red").notes[0]
+    assert "another encoder" in caplog.text
+    assert [Library(folder, fake_reranker(encoder=one)).scan() for one in (ColourEncoder(), Newer())] == [
+        Scan(unchanged=3)
+    ] * 2
+
+
+def test_cached_vectors_that_are_not_finite_are_made_again(files, monkeypatch):
+    class Overflowing(ColourEncoder):
+        async def embed_pictures(self, pictures):
+            return np.full((len(pictures), 4), np.nan, np.float32)
+
+        async def embed_texts(self, texts):
+            return await ColourEncoder().embed_texts(texts)
+
+    with monkeypatch.context() as as_released:
+        as_released.setattr("askrank.inference.embedding.checked_vectors", lambda vectors, name: vectors)
+        fake_reranker(encoder=Overflowing()).rerank("green", files, max_looks=0)
+    assert fake_reranker().rerank("green", files, max_looks=0)[0].id == files[1]
+
+
+def test_a_home_that_cannot_be_made_is_explained(files, monkeypatch):
+    monkeypatch.setenv("ASKRANK_HOME", f"{files[0]}/home")
+    with pytest.raises(StoreError, match="Set ASKRANK_HOME"):
+        fake_reranker()

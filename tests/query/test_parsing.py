@@ -115,3 +115,7 @@ def test_an_everyday_word_is_never_a_name(query):
 
 def test_a_name_may_be_typed_in_lower_case_or_be_a_word_with_a_capital():
     assert possible_names("sarah's dog with Mark and priya") == ["sarah", "Mark", "priya"]
+
+
+def test_a_word_that_names_nothing_is_no_key_phrase():
+    assert own_phrases("a dog, was, in, it is, the snow", "a dog was in the snow and it is") == ["a dog", "the snow"]
