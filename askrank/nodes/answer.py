@@ -32,10 +32,10 @@ async def _look(task: Task, look_at: Looker, context: Context) -> Look:
     media = await context.media_input(task.candidate)
     to_count = [question for question in task.questions if await is_counted(question, task, context)]
     to_ask = [question for question in task.questions if question not in to_count]
-    look, counts = await asyncio.gather(
+    look, counts, detections = await asyncio.gather(
         look_at(task.model_copy(update={"questions": to_ask}), media, context),
         asyncio.gather(*(counted(question, task, media, context) for question in to_count)),
+        detected(task, media, context),
     )
-    detections = await detected(task, [*look.evidence, *counts], media, context)
     names = [Evidence(f"Is this {name}?", UNCERTAIN, phrase=name) for name in task.query.names]
     return replace(look, evidence=(*look.evidence, *counts, *detections, *names))

@@ -1,7 +1,9 @@
 """Have the writer read the query: its key phrases, the names in it, and whether the models know its language."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import replace
+from typing import TypeVar
 
 from askrank.inference.context import Context
 from askrank.query.language import is_supported
@@ -9,6 +11,8 @@ from askrank.query.names import find_names, without_names
 from askrank.query.phrases import key_phrases
 from askrank.values.errors import CallError
 from askrank.values.state import ParsedQuery, State, Update
+
+Out = TypeVar("Out")
 
 
 async def extract_phrases(state: State, context: Context) -> Update:
@@ -22,15 +26,19 @@ async def extract_phrases(state: State, context: Context) -> Update:
 async def _completed(query: ParsedQuery, state: State, notes: list[str], context: Context) -> ParsedQuery:
     # The model is asked in the conditions' words, which a writer may have translated.
     asked = ", ".join(thing for condition in state.conditions for thing in condition.any_of) or query.subject
-    try:
-        phrases, names, supported = await asyncio.gather(
-            _phrases(query, state, context),
-            find_names(replace(query, subject=asked), context),
-            is_supported(asked, context),
-        )
-    except CallError as error:
-        notes.append(f"The query is asked as a whole, since it could not be split into key phrases: {error}")
-        return replace(query, phrases=(query.subject,), language_supported=False)
+
+    async def or_else(call: Awaitable[Out], fallback: Out) -> Out:
+        try:
+            return await call
+        except CallError as error:
+            notes.append(f"The query is asked as it stands, since the writer could not read it: {error}")
+            return fallback
+
+    phrases, names, supported = await asyncio.gather(
+        or_else(_phrases(query, state, context), []),
+        or_else(find_names(replace(query, subject=asked), context), ()),
+        or_else(is_supported(asked, context), False),
+    )
     if not supported:
         # Any foreign word looks like a name.
         names = () if without_names(query.subject, names) else names

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from askrank.inference.context import Context
 from askrank.inference.retriever import refuse_if_none_readable
-from askrank.scoring.answers import is_against
+from askrank.scoring.answers import is_against, refuse_if_all_failed
 from askrank.scoring.ranking import rank
 from askrank.scoring.selection import looks_left
 from askrank.scoring.verdict import has_a_chance
@@ -19,6 +19,8 @@ async def fuse(state: FullState, context: Context) -> Update:
     unreadable = [Skipped(id, look.unreadable) for id, look in looked_at if look.unreadable]
     candidates = [*state.candidates, *(CandidateRef(**fields) for fields in state.rest)]
     refuse_if_none_readable(len(candidates) - len(unreadable), unreadable)
+
+    refuse_if_all_failed(state, at_least=1)
 
     ranked = rank(candidates, state, context.settings)
     results = ranked.results
@@ -62,7 +64,7 @@ def _cut_off(results: list[Result], unseen: list[CandidateRef], state: FullState
     has_more = bool(unseen) and has_a_chance(unseen[0], state)
     if settings.only_matches and context.limit and num_matches + has_more > context.limit <= num_matches:
         return [f"There may be more matches than these {context.limit}. Ask for more results, or for all."]
-    wants_more = settings.only_matches or (False in verdicts and not num_matches)
+    wants_more = (settings.only_matches and bool(verdicts)) or (False in verdicts and not num_matches)
     ended_on_refusals = num_matches and settings.max_looks is None
     if has_more and wants_more and not ended_on_refusals and looks_left(verdicts, settings) <= 0:
         return [

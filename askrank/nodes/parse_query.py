@@ -4,7 +4,8 @@ from askrank.inference.context import Context
 from askrank.query.conditions import conditions_of
 from askrank.query.parsing import parse
 from askrank.query.written_conditions import written_conditions
-from askrank.values.state import State, Update
+from askrank.values.errors import InputError
+from askrank.values.state import ParsedQuery, State, Update
 
 
 async def parse_query(state: State, context: Context) -> Update:
@@ -13,9 +14,16 @@ async def parse_query(state: State, context: Context) -> Update:
     emptied = {"questions": [], "dropped": [], "looks": {"__overwrite__": {}}, "models": {"__overwrite__": {}}}
     if not isinstance(state.query, str):
         texts = [candidate.text for candidate in state.candidates]
-        return {"parsed": {text: parse(text) for text in texts}, "conditions": [], **emptied}
+        return {"parsed": {text: _parsed(text) for text in texts}, "conditions": [], **emptied}
 
     query = parse(state.query)
     written = None if query.is_question else await written_conditions(query.subject, context)
     conditions = conditions_of(query) if written is None else written
     return {"parsed": {state.query: query}, "conditions": conditions, **emptied}
+
+
+def _parsed(text: str) -> ParsedQuery:
+    try:
+        return parse(text)
+    except InputError as error:
+        raise InputError(f"The text {text[:40]!r} cannot be ranked. {error}") from None

@@ -11,14 +11,14 @@ from askrank.query.search_terms import search_terms
 from askrank.scoring.first_stage import given_first_stage, in_order
 from askrank.scoring.ranking import first_stage_results
 from askrank.scoring.selection import count_looks, count_movable, count_retrieved
-from askrank.values.candidate import CandidateRef, Skipped
+from askrank.values.candidate import CandidateRef, Kind, Skipped
 from askrank.values.events import Retrieved
 from askrank.values.ranking import Ranking
 from askrank.values.state import State, Update
 
 
 async def retrieve(state: State, context: Context) -> Update:
-    """Search the library, or order the given candidates. Those that cannot move are set aside as `rest`."""
+    """Search the library, or order the given candidates. Those past the first `k` are set aside as `rest`."""
     settings = context.settings
     num_movable = count_movable(settings, context.limit)
     if context.retriever:
@@ -37,10 +37,11 @@ async def retrieve(state: State, context: Context) -> Update:
     context.emit(Retrieved(Ranking(state.label, first_results, skipped=tuple(found.skipped))))
 
     movable, rest = found.candidates[:num_movable], found.candidates[num_movable:]
+    may_be_looked_at = found.candidates if settings.only_matches else movable
     return {
         "candidates": movable,
         "rest": rest if settings.only_matches else rest[: context.limit],
-        "parsed": {state.text_for(candidate): state.parsed_for(candidate) for candidate in movable},
+        "parsed": {state.text_for(candidate): state.parsed_for(candidate) for candidate in may_be_looked_at},
         "first_stage": found.first_stage,
         "skipped": list(dict.fromkeys(found.skipped)),
         "incomplete": found.incomplete,
@@ -58,17 +59,19 @@ async def _order_given(state: State, context: Context) -> Retrieval:
         candidates, unreadable = await context.dense.score(candidates, searches)
     candidates = in_order(candidates, first_stage or "encoder")
 
-    # Media in memory is opened as far as the first round may look.
+    # Media in memory is opened only as far as the first round may look, unless its kind decides the order.
+    kind = state.parsed[state.query].kind if isinstance(state.query, str) else None
     scores = [0.0] * len(candidates)
     first_round = count_looks(scores, context.fusion_store.cautious, context.settings, context.limit).looks
-    candidates, unopened = await asyncio.to_thread(with_kinds, candidates, max(first_round, 1))
-    candidates = _wanted_kind_first(candidates, state)
+    candidates, unopened = await asyncio.to_thread(
+        with_kinds, candidates, len(candidates) if kind else max(first_round, 1)
+    )
+    candidates = _of_kind_first(candidates, kind)
     return Retrieval(candidates, first_stage or "encoder", skipped=[*lacking, *unreadable, *unopened])
 
 
-def _wanted_kind_first(candidates: list[CandidateRef], state: State) -> list[CandidateRef]:
+def _of_kind_first(candidates: list[CandidateRef], kind: Kind | None) -> list[CandidateRef]:
     """For "videos of dogs", put the videos first. Every candidate that was given is returned, so the others follow."""
-    kind = state.parsed[state.query].kind if isinstance(state.query, str) else None
     wanted = [candidate for candidate in candidates if kind and candidate.kind == kind]
     if not wanted:
         return candidates

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from askrank.query.counts import bare_count, split_count
+from askrank.query.counts import MENTIONS_A_NUMBER, bare_count, split_count
 from askrank.query.grammar import COLOUR, DETERMINER, has_determiner, is_noun_phrase, is_plural, split_noun_phrase
+from askrank.query.labels import EVERYDAY_OBJECTS, label_for
 from askrank.query.negation import split_negations
 from askrank.values.conditions import Condition
 from askrank.values.state import ParsedQuery
@@ -13,10 +14,12 @@ MOST_CONDITIONS = 8
 
 MOST_WORDS = 20
 """A longer text is a description. What it negates or counts is evidence like the rest, and has no veto."""
+_MOST_WORDS_WITH_OR = 9
+"""In a longer one, "or" is the writer's doubt about a detail."""
 _LEAD_IN = re.compile(
     r"^(?:there(?:'s| is| are)|something with|anything with|both|either|just|only) (?!\d|one\b)", re.I
 )
-_AND = re.compile(r",? (?:and also|and|&|\+|plus|as well as|together with|along with|alongside) |, ")
+_AND = re.compile(r",? (?:and also|and|&|\+|plus|as well as|together with|along with|alongside) |, ", re.IGNORECASE)
 _TOGETHER = re.compile(
     r",? (?:together|too|as well|both|in (?:the same|one) (?:picture|photo|image|shot|frame|scene))$"
 )
@@ -46,12 +49,14 @@ def _wanted(text: str) -> list[Condition]:
     """The conditions of a text that negates nothing."""
     rest, count = split_count(text)
     if count:
-        return [*_wanted(rest), count]
+        # A choice between two counts is beyond the cue words.
+        is_a_choice = any(map(MENTIONS_A_NUMBER.search, count.any_of[1:]))
+        return [Condition((text,))] if is_a_choice else [*_wanted(rest), count]
     text = _TOGETHER.sub("", _LEAD_IN.sub("", text)).strip(" ,;")
     if not text:
         return []
 
-    alternatives = _alternatives(text)
+    alternatives = _alternatives(text) if len(text.split()) <= _MOST_WORDS_WITH_OR else ()
     if alternatives:
         return [Condition(alternatives)]
     parts = _AND.split(text)
@@ -66,7 +71,7 @@ def _wanted(text: str) -> list[Condition]:
 
 def _stands_alone(part: str) -> bool:
     """Whether it names a thing of its own. The halves of "black and white" or "rock and roll" do not."""
-    if bare_count(part):
+    if bare_count(part) or (part and label_for(part, EVERYDAY_OBJECTS)):
         return True
     return is_noun_phrase(part) and (has_determiner(part) or (is_plural(part.split()[-1]) and len(part.split()) < 3))
 

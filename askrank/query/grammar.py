@@ -91,7 +91,20 @@ _UNCOUNTABLE = {
         "cheese",
         "milk",
     ),
-    *("coffee", "tea", "rice", "bread", "broccoli", "furniture", "traffic", "luggage", "text", "writing", "someone"),
+    *(
+        "coffee",
+        "tea",
+        "rice",
+        "bread",
+        "broccoli",
+        "furniture",
+        "traffic",
+        "luggage",
+        "text",
+        "writing",
+        "someone",
+        "graffiti",
+    ),
 }
 _IRREGULAR_PLURALS = {
     "people": "person",

@@ -16,6 +16,8 @@ _AVOID = re.compile(
     rf"(?:please )?(?:avoid|penali[sz]e|skip|ignore|(?:do not|don't|never) show) (?:{_MEDIA_WITH})?(.+)", re.I
 )
 
+_LIST = re.compile(r"(?<!black),? (?:and|or) |, ")
+
 
 def preferences_in(instruction: str) -> list[Condition | str]:
     """What an instruction likes and dislikes. A sentence that is not understood stays a text, to be asked whole."""
@@ -23,9 +25,11 @@ def preferences_in(instruction: str) -> list[Condition | str]:
     for sentence in filter(None, re.split(r"[.;!]+(?: |$)", " ".join(instruction.split()))):
         liked, disliked = _PREFER.fullmatch(sentence), _AVOID.fullmatch(sentence)
         if disliked:
-            preferences += [Condition((thing,), wanted=False) for thing in re.split(r",? (?:and|or) |, ", disliked[1])]
+            things = (thing.strip(" ,") for thing in _LIST.split(disliked[1]))
+            preferences += [Condition((thing,), wanted=False) for thing in things if thing]
         elif liked:
-            wish = re.sub(rf"^{_MEDIA_WITH}", "", liked[1]).partition(" over ")[0]
+            wish = re.sub(rf"^{_MEDIA_WITH}", "", liked[1])
+            wish = re.sub(r"(?<=s) over \w+s$| (?:rather than|instead of) .*", "", wish) or wish
             preferences += conditions_in(wish) or [Condition((wish,))]
         else:
             preferences += conditions_in(sentence) or [sentence]

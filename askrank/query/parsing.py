@@ -31,7 +31,8 @@ _FRAMES = (
 _REQUEST = re.compile(rf"(?:{'|'.join(_FRAMES)})(?=\W*\w)", re.IGNORECASE)
 _CLOSED = re.compile(r"(?:is|are|was|were|do|does|did|has|have|(?:can|could)(?! you)) ", re.IGNORECASE)
 _QUESTION = re.compile(
-    r"(?:what(?! an? )|which|who|whose|where|why|how(?! to))\b(?!.*[.!](?: |$))|.*\?$", re.IGNORECASE
+    r"(?:what(?! an? )|which|who|whose|where|why|how(?! to))\b(?!.*[.!](?: |$))|(?!.*\b(?:without|with no) ).*\?$",
+    re.IGNORECASE,
 )
 
 
@@ -74,7 +75,7 @@ def is_closed_question(text: str) -> bool:
 
 def as_phrase(text: str) -> str:
     """Without a closing full stop, to stand inside a sentence."""
-    return text.rstrip(".") or text
+    return text.rstrip(".?") or text
 
 
 def mid_sentence(text: str) -> str:

@@ -9,7 +9,6 @@ from askrank.inference.detection import count_chances, detector_labels
 from askrank.query.grammar import is_noun_phrase
 from askrank.query.labels import label_for
 from askrank.questions.asking import closed_evidence
-from askrank.scoring.answers import SURE
 from askrank.tools.protocols import Likelihood, MediaInput
 from askrank.values.conditions import Condition
 from askrank.values.ranking import Evidence
@@ -38,13 +37,12 @@ async def counted(question: Question, task: Task, media: MediaInput, context: Co
     return _from_chances(question, condition, [math.exp(reply.value or 0.0) for reply in replies])
 
 
-async def detected(task: Task, answers: Sequence[Evidence], media: MediaInput, context: Context) -> list[Evidence]:
-    """The detector's own answer, wherever the model is in doubt about a thing that the detector knows."""
+async def detected(task: Task, media: MediaInput, context: Context) -> list[Evidence]:
+    """The detector's own answer to each question about a thing that it knows."""
     if task.candidate.kind != "picture" or not _is_helped(context) or not context.wants("detector"):
         return []
-    in_doubt = {answer.question for answer in answers if abs(answer.log_odds or 0.0) < SURE}
     evidence = []
-    for question in (question for question in task.questions if question.text in in_doubt):
+    for question in task.questions:
         for thing, condition in _things_of(question, task):
             label = label_for(thing, await detector_labels(context))
             if label:

@@ -2,11 +2,11 @@
 
 from askrank.recipes.mmi.recipe import MMI
 from askrank.recipes.mmi.settings import MmiSettings
-from askrank.recipes.recipe import Recipe
+from askrank.recipes.recipe import Recipe, for_each_look
 from askrank.recipes.verify import VERIFY
 from askrank.recipes.visa.recipe import VISA, VisaSettings
 
-__all__ = ["MMI", "RECIPES", "VERIFY", "VISA", "Recipe", "Settings"]
+__all__ = ["MMI", "RECIPES", "VERIFY", "VISA", "Recipe", "Settings", "for_each_look"]
 
 RECIPES = {recipe.name: recipe for recipe in (VERIFY, VISA, MMI)}
 

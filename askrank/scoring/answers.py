@@ -6,9 +6,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
+from askrank.values.errors import ModelError
 from askrank.values.ranking import Evidence
 from askrank.values.signals import CONDITIONS, INSTRUCTION, PHRASES, WEAKEST, WHOLE
-from askrank.values.state import Look
+from askrank.values.state import Look, State
 
 UNCERTAIN = "Uncertain"
 DECIDED = math.log(0.7 / 0.3)
@@ -36,6 +37,13 @@ def support(evidence: Evidence) -> float:
 def is_against(evidence: Evidence) -> bool:
     """Whether it is a yes or a no, and not the one that the query wants."""
     return evidence.answer == ("no" if evidence.wanted else "yes") and not evidence.is_preference
+
+
+def refuse_if_all_failed(state: State, at_least: int) -> None:
+    """Raise ModelError if so many looks have failed, and none has worked."""
+    failures = [look.failed for look in state.looks.values() if look.failed]
+    if len(failures) >= at_least and not state.seen():
+        raise ModelError(f"Every call to the model failed, so nothing was reranked. {failures[0]}")
 
 
 def with_answer_signals(look: Look) -> Look:

@@ -32,8 +32,10 @@ def rank(candidates: Sequence[CandidateRef], state: State, settings: Settings) -
     judgements = {index: judge(candidates[index], look, state) for index, look in looks.items()}
     parts, weights = _fuse(candidates, looks, state, settings)
     totals = {index: sum(own.values()) for index, own in parts.items()}
-    has_own_order = settings.fusion == "minmax" or isinstance(settings.weights, dict)
-    scores = _scores(judgements, totals, len(state.looks), has_own_order=has_own_order)
+    if settings.fusion == "minmax" or isinstance(settings.weights, dict):
+        scores = _fused_scores(totals, len(state.looks), len(weights) if settings.fusion == "minmax" else None)
+    else:
+        scores = _scores(judgements, totals, len(state.looks))
 
     first_ranks = {index: first_rank for first_rank, index in enumerate(looks, 1)}
     results = [
@@ -77,9 +79,7 @@ def _fuse(
     return dict(zip(looks, parts, strict=True)), weights
 
 
-def _scores(
-    judgements: dict[int, Judgement], totals: dict[int, float], num_looks: int, *, has_own_order: bool
-) -> dict[int, float]:
+def _scores(judgements: dict[int, Judgement], totals: dict[int, float], num_looks: int) -> dict[int, float]:
     """Each candidate's score, best first.
 
     The verdict's chances say how likely the candidates are, and the fused signals compare them better. So those on each
@@ -88,16 +88,26 @@ def _scores(
     first_total = next(iter(totals.values()), 0.0)
     chances = {index: _chance(judged, totals[index] - first_total) for index, judged in judgements.items()}
     looked_at = sorted((index for index in judgements if index < num_looks), key=lambda index: -totals[index])
-    if not has_own_order:
-        looked_at.sort(key=lambda index: not judgements[index].match)
+    looked_at.sort(key=lambda index: not judgements[index].match)
     scores = dict(zip(looked_at, sorted((chances[index] for index in looked_at), reverse=True), strict=True))
 
     # One that was not looked at stays below every match, and if there is none, below every other that was.
-    matches = [scores[index] for index in looked_at if judgements[index].match and not has_own_order]
+    matches = [scores[index] for index in looked_at if judgements[index].match]
     ceiling = min(matches or scores.values(), default=1.0)
     for index in (index for index in judgements if index >= num_looks):
         ceiling = scores[index] = min(chances[index], ceiling)
     return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
+
+
+def _fused_scores(totals: dict[int, float], num_looks: int, min_max_signals: int | None) -> dict[int, float]:
+    """Each candidate's score, best first, by the fusion alone: min-max's mean, or else the sum's logistic function."""
+    looked_at = sorted((index for index in totals if index < num_looks), key=lambda index: -totals[index])
+    scores = {}
+    ceiling = 1.0
+    for index in [*looked_at, *(index for index in totals if index >= num_looks)]:
+        own = totals[index] / min_max_signals if min_max_signals else sigmoid(totals[index])
+        ceiling = scores[index] = max(min(own, ceiling), 0.0)
+    return scores
 
 
 def _chance(judged: Judgement, lead: float) -> float:

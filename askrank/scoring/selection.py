@@ -40,7 +40,7 @@ def count_contenders(scores: Sequence[float], params: FusionParams, settings: Se
 def count_further(verdicts: Sequence[bool | None], settings: Settings, limit: int | None) -> int:
     """How many more to look at, after these verdicts in the first stage's order."""
     wanted = (limit or math.inf) if settings.only_matches else 1
-    if verdicts.count(True) >= wanted or not {True, False} & set(verdicts):
+    if verdicts.count(True) >= wanted:
         return 0
     return int(max(min(_ROUND, looks_left(verdicts, settings)), 0))
 
@@ -71,5 +71,5 @@ def _count_explained(settings: Settings, limit: int | None) -> int:
     if settings.max_looks == 0:
         return 0
     if settings.only_matches:
-        return min(limit or _ROUND, settings.max_looks or MAX_CANDIDATES)
+        return min(limit or _ROUND, settings.max_looks or BUDGET)
     return min(settings.explain, limit or settings.explain)

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NotRequired, Required, TypeAlias
 
@@ -75,8 +76,11 @@ class Look:
     unreadable: str | None = None
     """Why the media could not be read."""
 
-    def with_signals(self, signals: dict[str, float]) -> "Look":
-        return replace(self, signals=self.signals | signals)
+    def with_signals(self, signals: Mapping[str, float | None]) -> "Look":
+        """A copy with these signals too. One that is None is left out, and so counts as the other candidates' mean."""
+        return replace(
+            self, signals=self.signals | {name: value for name, value in signals.items() if value is not None}
+        )
 
 
 @dataclass(frozen=True)
@@ -241,5 +245,5 @@ class FullState(State):
     options: dict[str, Any] = {}
     """The call's own options, from which a resumed run makes its context."""
     rest: list[Any] = []
-    """The candidates below those that can move, as the plain form of `CandidateRef`."""
+    """The later candidates, as the plain form of `CandidateRef`. Only a search for many matches goes on into them."""
     ranking: dict[str, Any] = {}

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from langgraph.checkpoint.memory import InMemorySaver
 
 from askrank import Candidate, Library, Ranking
+from askrank.query.instruction import preferences_in
 from askrank.scoring.answers import SURE, support
 from askrank.storage.weights import own_file, save_weights
 from askrank.tools.protocols import Card, Check, Reply, Write
-from askrank.values.errors import InputError
+from askrank.values.errors import CallError, InputError
 from askrank.values.weights import FitKey, FusionParams
 from tests.fakes import COLOURS, ColourEncoder, ColourModel, fake_reranker, swatch, swatches
 from tests.graph.scenes import SceneDetector, SceneModel, pictures
@@ -75,7 +76,10 @@ def helped(query, sure):
 
 def test_counting_reads_the_models_digits():
     [best, *_] = helped("two dogs", 4.0)
-    assert (best.position, [(e.by, e.answer, e.count) for e in best.evidence]) == (5, [("model", "yes", 2)])
+    assert (best.position, [(e.by, e.answer, e.count) for e in best.evidence]) == (
+        5,
+        [("model", "yes", 2), ("detector", "yes", 2)],
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +87,6 @@ def test_counting_reads_the_models_digits():
 )
 def test_the_detector_settles_the_models_doubts_about_what_it_knows(query, expected):
     assert matches(helped(query, 0.1)) == expected
-    assert {evidence.by for result in helped(query, 4.0) for evidence in result.evidence} == {"model"}
     assert {evidence.by for result in helped("a rabbit", 0.1) for evidence in result.evidence} == {"model"}
 
 
@@ -288,3 +291,48 @@ def test_ask_gives_words_or_a_yes_or_no(tmp_path):
     for question, media, cause in [(" ", swatch("blue"), "empty"), ("Is it?", tmp_path / "gone.png", "gone.png")]:
         with pytest.raises(InputError, match=cause):
             reranker.ask(question, media)
+
+
+def test_every_match_among_many_texts_is_found():
+    texts = [f"red thing number {number}" for number in range(25)]
+    assert len(fake_reranker().rank_texts(swatch("red"), texts, first_stage="order", only_matches=True)) == 25
+
+
+@unscoped
+@given(st.lists(st.sampled_from(["red", "green", "broken"]), min_size=1, max_size=11), st.sampled_from([0.0, None]))
+def test_failed_and_unreadable_candidates_do_not_end_the_search(before, margin):
+    media = [swatch("red"), *(b"no picture" if one == "broken" else swatch(one) for one in before[1:]), swatch("blue")]
+    reranker = fake_reranker(model=ColourModel(fails=["green"]), cache_gigabytes=0)
+    ranking = reranker.rerank("blue", media, first_stage="order", margin=margin)
+    assert (ranking[0].position, ranking.found) == (len(before), True)
+    assert sorted(one.id for one in (*ranking, *ranking.skipped)) == sorted(f"#{n}" for n in range(len(media)))
+
+
+def test_a_lone_first_look_that_fails_is_followed_by_others():
+    reranker = fake_reranker(model=ColourModel(fails=["green"]))
+    assert reranker.rerank("blue", [swatch("green"), swatch("blue")], first_stage="order", margin=0).found
+
+
+def test_a_writer_that_fails_on_the_key_phrases_leaves_the_verdict():
+    class Dumb(SceneModel):
+        async def ask(self, requests, view=None):
+            if isinstance(requests[0], Write):
+                raise CallError("It broke.")
+            return await super().ask(requests, view)
+
+    ranking = ranked(Dumb(["cat"] * 7 + ["dog"]), "a small brown dog")
+    assert (ranking[0].position, "It broke." in ranking.notes[0]) == (7, True)
+
+
+@pytest.mark.parametrize(
+    ("instruction", "things"),
+    [
+        ("Avoid black and white photos", ["black and white photos"]),
+        ("avoid cats and , dogs", ["cats", "dogs"]),
+        ("Prefer a bridge over water", ["a bridge over water"]),
+        ("prefer cats over dogs", ["cats"]),
+        ("Prefer clean product shots with no watermark", ["clean product shots", "watermark"]),
+    ],
+)
+def test_what_an_instruction_names(instruction, things):
+    assert [preference.any_of[0] for preference in preferences_in(instruction)] == things

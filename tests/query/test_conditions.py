@@ -110,6 +110,38 @@ a cow, a sheep or a horse | a cow/a sheep/a horse
 a red or blue car | a red car/a blue car
 a cat or a dog on a bed | a cat on a bed/a dog on a bed
 a child holding a kite or a balloon | a child holding a kite/a child holding a balloon
+a street without cars, people and bikes | a street; -cars; -people; -bikes
+a street without cars, people, bikes | a street; -cars; -people; -bikes
+a table with no laptop and two cups | a table; 2..2 cups; -laptop
+a street with no cars and many people | a street; many people; -cars
+a park with no children playing | a park; -children playing
+a train with no graffiti on the side | a train; -graffiti on the side
+a beach without people? | a beach; -people
+Beach Without People | beach; -people
+a beach with 0 people | a beach; -people
+a man who doesn't wear a hat | a man; -a man that does wear a hat
+a man reading a book without glasses | a man reading a book; -glasses
+a street with no stop sign | a street; -stop sign
+at least two cats or dogs | 2.. cats/dogs
+fewer than one dog | ..0 dog
+two dogs on a sofa | dogs on a sofa; 2..2 dogs
+cat and dog | cat; dog
+dogs AND cats | dogs; cats
+exactly 2 dogs or exactly 3 cats |
+a room that is empty except for a chair |
+a dog with or without a collar |
+a 4-5 star hotel |
+a dog running up to two children |
+a single bed in a room |
+a single engine plane |
+a sans serif font |
+ground zero memorial |
+a no entry road |
+forget me not flowers |
+f\N{LATIN SMALL LETTER DOTLESS I}ve dogs |
+a surfer trying not to fall |
+Two people play outdoors |
+A guy in shorts is doing a flip or a handstand on the beach |
 a man with no shirt |
 A man with no shirt is climbing a rock |
 a boy without shoes |

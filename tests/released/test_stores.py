@@ -57,7 +57,10 @@ def test_the_trace(stored, expected, tmp_path):
     [run] = read_trace(stored / "trace.jsonl")
     results = json.loads(json.dumps(run.ranking.to_dict()["results"]))
     for result, written in zip(results, expected["search"]["results"], strict=True):
-        assert {name: result[name] for name in written} == written
+        assert (written.pop("skeletons"), written.pop("regions")) == (None, [])
+        for row, written_row in zip(result.pop("evidence"), written.pop("evidence"), strict=True):
+            assert row.items() >= written_row.items()
+        assert result.items() >= written.items()
     assert [step.node for step in run.steps if step.calls].count("answer") == run.ranking.looks == 3
     write_report(tmp_path / "report.html", [run])
     assert "clip.mp4" in (tmp_path / "report.html").read_text()

@@ -1,7 +1,6 @@
 """The contenders' further signals: how alike the skeletons are, and temporal and spatial attention."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from pydantic import TypeAdapter
@@ -12,13 +11,13 @@ from askrank.recipes.mmi.matrices import spatial_score, temporal_score
 from askrank.recipes.mmi.settings import MmiSettings
 from askrank.recipes.mmi.skeletons import said
 from askrank.recipes.mmi.terms import terms_of
+from askrank.recipes.recipe import for_each_look
 from askrank.tools.hf.adapter import Balances, read_adapter
 from askrank.tools.windows import l2_normalize
 from askrank.values.candidate import CandidateRef
-from askrank.values.errors import CallError, MediaError
 from askrank.values.plain import to_json
 from askrank.values.ranking import Skeletons
-from askrank.values.state import Look, State, Update
+from askrank.values.state import Look, State
 
 SKELETON, TERMS, TEMPORAL, SPATIAL = "skeleton", "terms", "temporal", "spatial"
 
@@ -26,61 +25,48 @@ _LEAST_DRAWN = 0.05
 _SKELETONS = TypeAdapter(Skeletons)
 
 
-async def compare_skeletons(state: State, context: Context) -> Update:
+@for_each_look
+async def compare_skeletons(candidate: CandidateRef, look: Look, state: State, context: Context) -> Look:
     """The cosine of the two skeletons' embeddings, and the share of the text's terms that the media's skeleton has."""
-
-    async def compare(candidate: CandidateRef, look: Look) -> Look:
-        skeletons = _SKELETONS.validate_python(look.details["skeletons"])
-        answers = said(skeletons.media)
-        if not answers:
-            return look
-        query, shown = state.parsed_for(candidate), await context.media_input(candidate)
-        text = await sentence_vectors([query.subject, *said(query.answers)], context)
-        media = await sentence_vectors(answers, context, shown.digest)
-        # The text counts for as much as all the answers about it.
-        asked = l2_normalize(text[0] + text[1:].sum(0) / max(len(text) - 1, 1))
-        terms = terms_of([query.subject])
-        found = len(set(terms) & set(skeletons.shared)) / max(len(terms), 1)
-        return look.with_signals({SKELETON: float(asked @ l2_normalize(media.mean(0))), TERMS: found})
-
-    return await _for_contenders(state, compare)
+    skeletons = _SKELETONS.validate_python(look.details["skeletons"])
+    answers = said(skeletons.media)
+    if not answers:
+        return look
+    query, shown = state.parsed_for(candidate), await context.media_input(candidate)
+    text = await sentence_vectors([query.subject, *said(query.answers)], context)
+    media = await sentence_vectors(answers, context, shown.digest)
+    # The text counts for as much as all the answers about it.
+    asked = l2_normalize(text[0] + text[1:].sum(0) / max(len(text) - 1, 1))
+    terms = terms_of([query.subject])
+    found = len(set(terms) & set(skeletons.shared)) / max(len(terms), 1)
+    return look.with_signals({SKELETON: float(asked @ l2_normalize(media.mean(0))), TERMS: found})
 
 
-async def attend_in_time(state: State, context: Context) -> Update:
+@for_each_look
+async def attend_in_time(candidate: CandidateRef, look: Look, state: State, context: Context) -> Look:
     """The encoder's score, once each key frame is mixed with those that are near it and like it."""
     if not context.wants(TEMPORAL):
-        return {}
+        return look
     balance = (await _balances(context)).temporal if context.wants("matrices") else None
-
-    async def attend(candidate: CandidateRef, look: Look) -> Look:
-        frames, query = (
-            await frame_vectors(candidate, context),
-            await query_vector(state.parsed_for(candidate), context),
-        )
-        return look.with_signals({TEMPORAL: temporal_score(frames, query, balance)})
-
-    return await _for_contenders(state, attend)
+    frames = await frame_vectors(candidate, context)
+    query = await query_vector(state.parsed_for(candidate), context)
+    return look.with_signals({TEMPORAL: temporal_score(frames, query, balance)})
 
 
-async def attend_in_space(state: State, context: Context) -> Update:
+@for_each_look
+async def attend_in_space(candidate: CandidateRef, look: Look, state: State, context: Context) -> Look:
     """The same for detected regions. A candidate that has none gets no signal, which counts as the others' mean."""
-    if not context.wants(SPATIAL):
-        return {}
+    shown = await context.media_input(candidate)
+    regions = await detections(shown, context) if context.wants(SPATIAL) else []
+    if not regions:
+        return look
     balance = (await _balances(context)).spatial if context.wants("matrices") else None
-
-    async def attend(candidate: CandidateRef, look: Look) -> Look:
-        shown = await context.media_input(candidate)
-        if not (regions := await detections(shown, context)):
-            return look
-        features, query = (
-            await region_vectors(regions, shown, context),
-            await query_vector(state.parsed_for(candidate), context),
-        )
-        value, shares = spatial_score(regions, features, query, balance)
-        counted = [replace(r, weight=share) for r, share in zip(regions, shares, strict=True) if share >= _LEAST_DRAWN]
-        return replace(look.with_signals({SPATIAL: value}), details=look.details | {"regions": to_json(counted)})
-
-    return await _for_contenders(state, attend)
+    features = await region_vectors(regions, shown, context)
+    query = await query_vector(state.parsed_for(candidate), context)
+    value, shares = spatial_score(regions, features, query, balance)
+    weighted = (replace(region, weight=share) for region, share in zip(regions, shares, strict=True))
+    counted = [region for region in weighted if region.weight >= _LEAST_DRAWN]
+    return replace(look.with_signals({SPATIAL: value}), details=look.details | {"regions": to_json(counted)})
 
 
 async def _balances(context: Context) -> Balances:
@@ -89,17 +75,3 @@ async def _balances(context: Context) -> Balances:
     fitted = (await asyncio.to_thread(read_adapter, settings.adapter)).balances if settings.adapter else Balances()
     given = {"temporal": settings.temporal_balance, "spatial": settings.spatial_balance}
     return replace(fitted, **{name: value for name, value in given.items() if value is not None})
-
-
-async def _for_contenders(state: State, measure: Callable[[CandidateRef, Look], Awaitable[Look]]) -> Update:
-    async def measured(candidate: CandidateRef, look: Look) -> Look:
-        try:
-            return await measure(candidate, look)
-        except MediaError as error:
-            return Look(unreadable=str(error))
-        except CallError as error:
-            return Look(failed=str(error))
-
-    contenders = state.seen() if len(state.looks) > 1 else {}
-    looks = await asyncio.gather(*(measured(*seen) for seen in contenders.values()))
-    return {"looks": dict(zip(contenders, looks, strict=True))}
