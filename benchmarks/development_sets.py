@@ -5,11 +5,13 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from askrank import Library
-from askrank.evaluation.cases import Selection, prepare
+from askrank.evaluation.annotations import LabelledQuery
+from askrank.evaluation.cases import Case, Selection, prepare
 from askrank.query.grammar import FUNCTION_WORDS, is_noun_phrase, singular
 
 GALLERIES = 5
@@ -69,7 +71,7 @@ def subjects_in_captions(folder, count):
     )
     rare = [phrase for phrase in phrases if len(files_with[singular(phrase.split()[-1])]) <= 4]
     nouns = [phrase for phrase in rare if is_noun_phrase(phrase) and FUNCTION_WORDS.isdisjoint(phrase.split()[1:])]
-    chosen = sorted(nouns, key=lambda phrase: zlib.crc32(phrase.encode()))[:count]
+    chosen = sorted(nouns, key=_shuffled)[:count]
     return [{"query": phrase, "relevant": sorted(files_with[singular(phrase.split()[-1])])} for phrase in chosen]
 
 
@@ -83,11 +85,31 @@ async def development_sets(data, reranker, names):
         "conditions": {name: (coco, f"{name}.jsonl") for name in ("negation", "counting", "both")},
         "short": {
             "coco-dev objects": (coco, objects_in_coco(coco)),
-            "flickr8k-dev subjects": (flickr, subjects_in_captions(flickr, 100)),
+            "flickr8k-dev subjects": (flickr, subjects_in_captions(flickr, 150)),
+            "coco-dev subjects": (coco, subjects_in_captions(coco, 100)),
+            "flickr8k-dev keywords": (flickr, "keywords.jsonl"),
         },
         "short-clips": {"msrvtt-dev subjects": (msrvtt, subjects_in_captions(msrvtt, 150))},
     }
     return {fit: {name: await cases_of(reranker, *source) for name, source in sources[fit].items()} for fit in names}
+
+
+async def absent_subjects(data, reranker, name, count):
+    """Cases for the other sets' subjects that no caption of this one mentions. They have no right answer."""
+    mentioned = set(map(singular, re.findall(r"[a-z]+", (data / name / "queries.jsonl").read_text().lower())))
+    others = [data / other for other in ("flickr8k-dev", "coco-dev", "msrvtt-dev") if other != name]
+    subjects = {line["query"] for other in others for line in subjects_in_captions(other, 300)}
+    absent = sorted((one for one in subjects if singular(one.split()[-1]) not in mentioned), key=_shuffled)
+    library = Library(data / name / "media", reranker)
+    cases = []
+    for query in islice(cycle(absent), count):
+        items = await library.afirst_stage(query, 20)
+        cases.append(Case(LabelledQuery(query, query, {}), query, [item.id for item in items], items, "encoder"))
+    return cases
+
+
+def _shuffled(text):
+    return zlib.crc32(text.encode())
 
 
 def without_its_answers(case):

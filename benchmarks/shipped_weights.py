@@ -20,7 +20,7 @@ from askrank.evaluation.trial import rank_all
 from askrank.runtime.allocator import keep_freed_memory
 from askrank.storage.weights import save_weights
 from askrank.values.settings import DEFAULT_ENCODER
-from benchmarks.development_sets import development_sets, without_its_answers
+from benchmarks.development_sets import absent_subjects, development_sets, without_its_answers
 
 FITS = {  # the type of query that each is filed under, the most looks while fitting, and the budget for the first round
     "long": ("long", 6, 2.7),
@@ -64,7 +64,16 @@ async def main(arguments, scratch):
     for fit, sets in (await development_sets(arguments.data, reranker, arguments.only)).items():
         query_type, most_looks, budget = FITS[fit]
         every_case = [case for cases in sets.values() for case in cases]
-        calibrations = await calibrate(every_case, reranker, budget, most_looks=most_looks)
+        # A caption often leaves out what is there, so a subject's other files are no proof of its absence.
+        absent = []
+        for name, cases in sets.items():
+            is_from_captions = name.endswith(("subjects", "keywords"))
+            absent += (
+                await absent_subjects(arguments.data, reranker, name.split()[0], len(cases))
+                if is_from_captions
+                else cases
+            )
+        calibrations = await calibrate(every_case, reranker, budget, most_looks=most_looks, absent=absent)
         calibration = max(calibrations, key=lambda one: len(one.samples))
         # The weights for other systems' scores come from the default encoder's queries alone.
         is_shipped = {arguments.encoder, *(("scores", "order") if arguments.encoder == DEFAULT_ENCODER else ())}

@@ -40,7 +40,7 @@ def test_a_search_finds_each_photo_and_says_why(reranker, folder):
     for name, query in PHOTOS.items():
         ranking = library.search(query)
         assert (ranking[0].id, ranking[0].match, ranking.found) == (name, True, True)
-    assert {evidence.phrase for evidence in ranking[0].evidence} >= {None, "a cup of coffee"}
+    assert {evidence.phrase for evidence in ranking[0].evidence} >= {"a cup of coffee", "a spoon"}
     assert library.search("a dog catching a frisbee").found is False
     assert library.search("please find me photos of a cat")[0].id == "chelsea.png"
 

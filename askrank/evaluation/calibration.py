@@ -17,7 +17,7 @@ from askrank.storage.weights import own_file, save_weights
 from askrank.values.errors import InputError, ModelError
 from askrank.values.ranking import Ranking
 from askrank.values.settings import Settings
-from askrank.values.signals import FIRST_STAGE
+from askrank.values.signals import FIRST_STAGE, PHRASES, WHOLE
 from askrank.values.weights import FitKey, FusionParams
 
 _FEWEST_QUERIES = 20
@@ -46,17 +46,22 @@ async def calibrate(
     reranker: Reranker,
     looks: float,
     progress: Progress | None = None,
+    *,
     most_looks: int | None = None,
+    absent: Sequence[Case] | None = None,
 ) -> list[Calibration]:
-    """Fit the weights, apart for pictures and for videos, and apart for queries with conditions."""
+    """Fit the weights, apart for pictures and for videos, and apart for queries with conditions.
+
+    The verdict learns what to refuse from each case without its right answers, or from its counterpart in `absent`.
+    """
     start = _widest(cases, reranker, most_looks or reranker.settings.max_looks)
     settings = reranker.settings.changed({"max_looks": start.max_looks, "margin": start.margin, "fusion": "fitted"})
     shortlists, absences = [], []
-    for case in cases:
+    for case, counterpart in zip(cases, absent or cases, strict=True):
         count = count_contenders([item.score or 0.0 for item in case.items], start, settings)
-        wrong = [item for item in case.items if item.id not in case.labelled.relevant]
         shortlists.append(replace(case, items=case.items[:count]))
-        absences.append(replace(case, items=wrong[:1]))
+        wrong = [item for item in counterpart.items if item.id not in counterpart.labelled.relevant]
+        absences.append(replace(counterpart, items=wrong[:1]))
 
     # Look at every candidate that is given, and measure every signal, even one that has no weight now.
     look_at_all: dict[str, Any] = {"max_looks": start.max_looks, "margin": 1e9, "explain": 1, "only_matches": False}
@@ -116,6 +121,9 @@ def _fitted(group: list[tuple[FitKey, Sample]], start: FusionParams, reranker: R
     counts = Counter(key for key, _ in group).most_common()
     keys = [key for key, count in counts if count >= _LEAST_SHARE * len(group)]
     targets = Targets(looks, _CONFIRMED[keys[0].query])
+    if keys[0].query == "long" and PHRASES in start.fusion:
+        # Signals are dropped from the last one back. A small model's answer to a whole long text is the first to go.
+        start = replace(start, fusion=dict(sorted(start.fusion.items(), key=lambda pair: pair[0] == WHOLE)))
     free: Settings = reranker.settings.model_copy(update={"max_looks": None, "margin": None, "fusion": "fitted"})
     params = fit(samples, start, free, targets)
     by_fold = fit_folds(samples, start, free, targets)

@@ -1,7 +1,6 @@
 """The dense first stage: texts and media as the encoder's vectors, each made once."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,17 +12,15 @@ from askrank.media.sources import digest
 from askrank.storage.cache import Cache, key_of
 from askrank.tools.protocols import Encoder, Vectors
 from askrank.tools.registry import Models
-from askrank.tools.windows import checked_vectors, l2_normalize
+from askrank.tools.windows import checked_vectors
 from askrank.values.candidate import CandidateRef, Content, Skipped
 from askrank.values.conditions import SearchTerms
 from askrank.values.errors import MediaError
 from askrank.values.settings import Settings
 from askrank.values.signals import DENSE
-from askrank.values.weights import LONG_WORDS
 
 _FILES_AT_ONCE = 16
 _UNWANTED_WEIGHT = 0.5
-_MOST_SENTENCES = 24
 
 
 class DenseEncoder:
@@ -38,13 +35,6 @@ class DenseEncoder:
 
     async def embed_queries(self, texts: Sequence[str]) -> Vectors:
         """A row for each text, scaled so that its product with a picture's vector is a logit."""
-        parts = list(dict.fromkeys(part for text in texts for part in (text, *_sentences_of(text))))
-        vectors = dict(zip(parts, await self._embed(parts), strict=True))
-        return np.stack(
-            [_with_sentences(vectors[text], [vectors[one] for one in _sentences_of(text)]) for text in texts]
-        )
-
-    async def _embed(self, texts: Sequence[str]) -> Vectors:
         encoder = await self._encoder()
         card = await encoder.card()
         keys = {text: key_of("query", card.name, card.revision, self._settings.precision, text) for text in texts}
@@ -101,21 +91,6 @@ class DenseEncoder:
     async def _encoder(self) -> Encoder:
         encoder: Encoder = await self._models.get("encoder")
         return encoder
-
-
-def _sentences_of(text: str) -> list[str]:
-    """The sentences of a long description. A shorter text is embedded only as a whole."""
-    sentences = re.split(r"(?<=[.!?])\s+", text)
-    return sentences if len(text.split()) > LONG_WORDS and 1 < len(sentences) <= _MOST_SENTENCES else []
-
-
-def _with_sentences(whole: Vectors, sentences: list[Vectors]) -> Vectors:
-    """Mix in each sentence, of which an encoder would otherwise miss most, and the first, which names the subject."""
-    if not sentences:
-        return whole
-    mixed = l2_normalize(whole) + l2_normalize(np.mean(sentences, axis=0)) + l2_normalize(sentences[0]) / 2
-    scaled: Vectors = l2_normalize(mixed) * np.linalg.norm(whole)
-    return scaled
 
 
 def at_span(candidate: CandidateRef, span: Embedded, query: Vectors | None) -> CandidateRef:

@@ -15,6 +15,9 @@ from askrank.tools.protocols import MediaInput
 _SIDE = 800
 _EVEN_CONFIDENCE, _STEEPNESS = 2.0, 2.0
 """DETR is too sure of itself. A detection is as likely right as wrong at a confidence of 2 logits, or 88%."""
+_MISSED = 0.06
+"""It misses close-ups and drawings, so each larger number keeps this share of the likeliest one's chance."""
+_MOST_OBJECTS = 101
 
 
 async def detector_labels(context: Context) -> list[str]:
@@ -34,7 +37,11 @@ async def count_chances(label: str, picture: MediaInput, context: Context) -> li
         return json.dumps([(region.label, region.weight) for region in regions]).encode()
 
     found = await get_or_compute(context.cache, picture.digest, ("objects", card.name, card.revision), detect)
-    return _sum_of_chances([_chance(confidence) for name, confidence in json.loads(found) if name == label])
+    chances = _sum_of_chances([_chance(confidence) for name, confidence in json.loads(found) if name == label])
+    best = max(chances)
+    likeliest = chances.index(best)
+    chances += [0.0] * (_MOST_OBJECTS - len(chances))
+    return [max(chance, _MISSED * best) if count > likeliest else chance for count, chance in enumerate(chances)]
 
 
 def _chance(confidence: float) -> float:

@@ -37,9 +37,16 @@ async def counted(question: Question, task: Task, media: MediaInput, context: Co
     return _from_chances(question, condition, [math.exp(reply.value or 0.0) for reply in replies])
 
 
+async def is_detectable(subject: str, context: Context) -> bool:
+    """Whether a whole query is just one of the detector's labels."""
+    if not _has_detector(context) or not is_noun_phrase(subject):
+        return False
+    return label_for(subject, await detector_labels(context)) is not None
+
+
 async def detected(task: Task, media: MediaInput, context: Context) -> list[Evidence]:
     """The detector's own answer to each question about a thing that it knows."""
-    if task.candidate.kind != "picture" or not _is_helped(context) or not context.wants("detector"):
+    if task.candidate.kind != "picture" or not _has_detector(context):
         return []
     evidence = []
     for question in task.questions:
@@ -60,7 +67,11 @@ def _things_of(question: Question, task: Task) -> list[tuple[str, Condition]]:
         return [(thing, condition) for thing in things]
     subject = task.query.subject
     is_the_query = question.closed and question.media and not question.phrase and not question.is_preference
-    return [(subject, Condition((subject,)))] if is_the_query and is_noun_phrase(subject) else []
+    return [(subject, Condition((subject,)))] if is_the_query and task.query.is_detectable else []
+
+
+def _has_detector(context: Context) -> bool:
+    return _is_helped(context) and context.wants("detector")
 
 
 def _is_helped(context: Context) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from askrank.scoring.answers import DECIDED, SURE, support
+from askrank.scoring.answers import SURE, support
 from askrank.scoring.fusion import Signals
 from askrank.values.candidate import CandidateRef
 from askrank.values.ranking import Evidence
@@ -47,11 +47,11 @@ def verdict_logit(signals: Signals, params: FusionParams) -> float:
 
 
 def has_a_chance(candidate: CandidateRef, state: State) -> bool:
-    """Whether a bare yes would make it a match. Only the encoder's doubt can stand against that."""
+    """Whether a sure yes would make it a match. Only the encoder's doubt can stand against that."""
     signals = _first_stage_signals(candidate, state)
-    bare_yes = dict.fromkeys((WHOLE, PHRASES, WEAKEST), DECIDED)
+    sure_yes = dict.fromkeys((WHOLE, PHRASES, WEAKEST), SURE)
     params = state.plan.params
-    return not _encoder_counts(signals, params) or verdict_logit(signals | bare_yes, params) > 0
+    return not _encoder_counts(signals, params) or verdict_logit(signals | sure_yes, params) > 0
 
 
 def _encoder_counts(signals: Signals, params: FusionParams) -> bool:
@@ -62,8 +62,10 @@ def _first_stage_signals(candidate: CandidateRef, state: State) -> dict[str, flo
     """The encoder's logit counts as `likeness` only for the plain descriptions that its threshold was fitted to."""
     signals = {FIRST_STAGE: candidate.score or 0.0}
     query = state.parsed.get(state.text_for(candidate))
-    is_description = query and query.language_supported and not (query.is_question or query.names or state.conditions)
-    if is_description and state.first_stage == "encoder":
+    if not query or state.first_stage != "encoder" or state.conditions:
+        return signals
+    # The encoder overlooks a small object, so where the detector knows it, that is the better second opinion.
+    if query.language_supported and not (query.is_question or query.names or query.is_detectable):
         signals[LIKENESS] = signals[FIRST_STAGE]
     return signals
 

@@ -34,6 +34,8 @@ class ParsedQuery:
     names: tuple[str, ...] = ()
     """People's names, which a picture cannot settle."""
     language_supported: bool = True
+    is_detectable: bool = False
+    """Whether it names just one thing, which the detector is asked about too."""
     answers: tuple[Evidence, ...] = ()
     """What a recipe has asked a model about the text itself."""
 

@@ -90,6 +90,12 @@ def test_the_detector_settles_the_models_doubts_about_what_it_knows(query, expec
     assert {evidence.by for result in helped("a rabbit", 0.1) for evidence in result.evidence} == {"model"}
 
 
+@pytest.mark.parametrize("query", ["a dog", "a dog without a cat", "at least two dogs"])
+def test_what_the_detector_misses_does_not_overrule_a_sure_model(query):
+    aids = {"count_objects": True, "detector": SceneDetector([""])}
+    assert ranked(SceneModel(["dog dog"], 3.0, likelihood=True), query, reranker=aids).found
+
+
 def test_the_first_stage_steers_away_from_what_is_unwanted(tmp_path):
     ranking = fake_reranker().rerank("a wall that is not red", swatches(tmp_path), max_looks=0)
     assert (ranking.looks, ranking[-1].id) == (0, str(tmp_path / "red.png"))
@@ -213,7 +219,7 @@ def test_it_looks_no_further_than_the_encoder_leaves_a_chance():
     ranking = ranked(
         SceneModel(["cat"] * 30, 30.0), "a dog", scores=[8.0 - n for n in range(30)], first_stage="encoder"
     )
-    assert (ranking.found, ranking.looks, ranking.notes) == (False, 7, ())
+    assert (ranking.found, ranking.looks, ranking.notes) == (False, 8, ())
 
 
 def test_where_the_encoder_decides_it_is_among_the_evidence():
