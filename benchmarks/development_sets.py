@@ -83,8 +83,8 @@ async def development_sets(data, reranker, names):
         "clips": {"msrvtt-dev": (msrvtt,)},
         "captions": {"flickr8k-dev": (flickr,), "coco-dev": (coco, "queries.jsonl", 200)},
         "conditions": {name: (coco, f"{name}.jsonl") for name in ("negation", "counting", "both")},
+        "objects": {"coco-dev objects": (coco, objects_in_coco(coco))},
         "short": {
-            "coco-dev objects": (coco, objects_in_coco(coco)),
             "flickr8k-dev subjects": (flickr, subjects_in_captions(flickr, 150)),
             "coco-dev subjects": (coco, subjects_in_captions(coco, 100)),
             "flickr8k-dev keywords": (flickr, "keywords.jsonl"),

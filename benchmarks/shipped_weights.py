@@ -27,6 +27,7 @@ FITS = {  # the type of query that each is filed under, the most looks while fit
     "clips": ("sentence", 8, 4.5),
     "captions": ("sentence", 6, 3.0),
     "conditions": ("conditions", 8, 6.0),
+    "objects": ("object", 4, 2.5),
     "short": ("short", 4, 3.0),
     "short-clips": ("short", 4, 3.0),
 }
@@ -85,7 +86,7 @@ async def main(arguments, scratch):
 
         for name, cases in sets.items():
             report(name, cases, await cross_validated(cases, calibration, reranker, scratch))
-        if fit == "short":
+        if fit == "objects":
             absent = [without_its_answers(case) for case in sets["coco-dev objects"]]
             refused = [not ranking.found for ranking in await cross_validated(absent, calibration, reranker, scratch)]
             print(f"  {100 * fmean(refused):.1f}% of coco-dev's objects are refused once their photos are taken away")

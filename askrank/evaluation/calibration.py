@@ -23,8 +23,10 @@ from askrank.values.weights import FitKey, FusionParams
 _FEWEST_QUERIES = 20
 _WIDEST_MARGIN = 4.0
 _MOST_LOOKS = 10
-_CONFIRMED = {"short": 0.93, "sentence": 0.95, "long": 0.98, "conditions": 0.95}
+_CONFIRMED = {"short": 0.93, "sentence": 0.95, "long": 0.98, "object": 0.93, "conditions": 0.95}
 """The longer a query, the further an absent subject falls below a present one, and the lower the threshold can be."""
+_NOT_WEIGHED = {"short": PHRASES, "object": PHRASES, "long": WHOLE}
+"""A short query is its own key phrase, and a small model says no to almost any long one."""
 _LEAST_SHARE = 0.2
 """A fit is filed under each length of query that makes up this much of its queries."""
 
@@ -50,11 +52,12 @@ async def calibrate(
     most_looks: int | None = None,
     absent: Sequence[Case] | None = None,
 ) -> list[Calibration]:
-    """Fit the weights, apart for pictures and for videos, and apart for queries with conditions.
+    """Fit the weights, apart for pictures and for videos, and apart for objects and for conditions.
 
     The verdict learns what to refuse from each case without its right answers, or from its counterpart in `absent`.
     """
     start = _widest(cases, reranker, most_looks or reranker.settings.max_looks)
+    start = replace(start, fusion={name: weight or 1.0 for name, weight in start.fusion.items()})
     settings = reranker.settings.changed({"max_looks": start.max_looks, "margin": start.margin, "fusion": "fitted"})
     shortlists, absences = [], []
     for case, counterpart in zip(cases, absent or cases, strict=True):
@@ -70,11 +73,12 @@ async def calibrate(
     negatives = await rank_all(absences, reranker, look_at_all, progress)
     _refuse_failures([*rankings, *negatives])
 
-    groups: dict[tuple[str, bool], list[tuple[FitKey, Sample]]] = {}
+    groups: dict[tuple[str, str], list[tuple[FitKey, Sample]]] = {}
     for case, ranking, negative in zip(cases, rankings, negatives, strict=True):
         [key] = [FitKey(**step.output["plan"]["fit_key"]) for step in ranking.steps if step.node == "shortlist"]
         sample = _sample(case, ranking, negative, reranker.settings.k)
-        groups.setdefault((key.media, key.query == "conditions"), []).append((key, sample))
+        apart = key.query if key.query in ("object", "conditions") else ""
+        groups.setdefault((key.media, apart), []).append((key, sample))
     calibrations = [
         _fitted(group, start, reranker, looks) for group in groups.values() if len(group) >= _FEWEST_QUERIES
     ]
@@ -121,15 +125,16 @@ def _fitted(group: list[tuple[FitKey, Sample]], start: FusionParams, reranker: R
     counts = Counter(key for key, _ in group).most_common()
     keys = [key for key, count in counts if count >= _LEAST_SHARE * len(group)]
     targets = Targets(looks, _CONFIRMED[keys[0].query])
-    if keys[0].query == "long" and PHRASES in start.fusion:
-        # Signals are dropped from the last one back. A small model's answer to a whole long text is the first to go.
-        start = replace(start, fusion=dict(sorted(start.fusion.items(), key=lambda pair: pair[0] == WHOLE)))
+    if PHRASES in start.fusion and keys[0].query in _NOT_WEIGHED:
+        start = replace(start, fusion=start.fusion | {_NOT_WEIGHED[keys[0].query]: 0.0})
     free: Settings = reranker.settings.model_copy(update={"max_looks": None, "margin": None, "fusion": "fitted"})
     params = fit(samples, start, free, targets)
     by_fold = fit_folds(samples, start, free, targets)
 
     cautious = reranker.recipe.cautious
-    unfitted = replace(cautious, max_looks=start.max_looks if start.margin is None else cautious.max_looks)
+    unfitted = replace(
+        cautious, fusion=start.fusion, max_looks=start.max_looks if start.margin is None else cautious.max_looks
+    )
     ordered = [replace(sample, scores=list(map(order_score, range(len(sample.scores))))) for sample in samples]
     others = {
         "scores": replace(fit(samples, unfitted, free, targets), encoder_verdict={}),

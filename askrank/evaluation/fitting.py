@@ -80,9 +80,8 @@ def fit(samples: Sequence[Sample], start: FusionParams, settings: Settings, targ
     present = [sample.signals[leader] for sample, leader in leaders if sample.relevant[leader]]
     absent = [sample.absent for sample in samples if sample.absent]
     # A signal that the order has no use for would have to be measured for the verdict alone.
-    answers = [name for name in start.verdict if name != BIAS and params.fusion.get(name)] or [
-        next(iter(start.verdict))
-    ]
+    allowed = [name for name in start.verdict if name != BIAS and start.fusion.get(name) != 0]
+    answers = [name for name in allowed if params.fusion.get(name)] or allowed[:1]
     verdict = _fit_verdict(present, absent, answers, targets.confirmed)
     # By themselves, Uncertain answers confirm nothing.
     verdict = verdict | {BIAS: min(verdict[BIAS], 0.0)} if verdict else start.verdict
@@ -136,7 +135,7 @@ def _features(sample: Sample, params: FusionParams, count: int) -> Array:
 
 
 def _fit_fusion(samples: Sequence[Sample], start: FusionParams) -> dict[str, float]:
-    """Listwise logistic regression. A weight keeps its sign, and is zero unless it clearly helps."""
+    """Listwise logistic regression. A weight keeps its sign or its zero, and is zero unless it clearly helps."""
     lists = [sample for sample in samples if sample.contested]
     if not lists:
         return {FIRST_STAGE: 1.0}
@@ -173,7 +172,7 @@ def _fewest_weights(loss: Loss, signs: dict[str, float]) -> Array:
         found = minimize(loss, np.zeros(len(signs)), jac=True, bounds=bounds)
         return found.fun, found.x
 
-    dropped: set[str] = set()
+    dropped = {name for name, sign in signs.items() if not sign}
     for name in reversed([name for name in signs if name != FIRST_STAGE]):
         if best(dropped | {name})[0] - best(dropped)[0] < _CLEAR_GAIN:
             dropped.add(name)

@@ -9,7 +9,6 @@ from askrank.inference.context import Context
 from askrank.query.language import is_supported
 from askrank.query.names import find_names, without_names
 from askrank.query.phrases import key_phrases
-from askrank.questions.counting import is_detectable
 from askrank.values.errors import CallError
 from askrank.values.state import ParsedQuery, State, Update
 
@@ -47,9 +46,7 @@ async def _completed(query: ParsedQuery, state: State, notes: list[str], context
         notes.append(f"The query may not be in {known}, which the models read, so no result is ruled out.")
     nameless = [without_names(phrase, names) for phrase in phrases or [query.subject]]
     distinct = tuple(dict.fromkeys(filter(None, nameless)))
-    is_for_pictures = state.plan.fit_key.media == "picture" and not state.conditions
-    detectable = is_for_pictures and await is_detectable(query.subject, context)
-    return replace(query, phrases=distinct, names=names, language_supported=supported, is_detectable=detectable)
+    return replace(query, phrases=distinct, names=names, language_supported=supported)
 
 
 async def _phrases(query: ParsedQuery, state: State, context: Context) -> list[str]:

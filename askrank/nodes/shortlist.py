@@ -1,9 +1,11 @@
 """Choose the close calls."""
 
 import asyncio
+from dataclasses import replace
 
 from askrank.inference.context import Context
 from askrank.query.parsing import query_type
+from askrank.questions.counting import is_detectable
 from askrank.scoring.selection import count_looks
 from askrank.values.state import Plan, State, Update
 from askrank.values.weights import FitKey
@@ -11,10 +13,23 @@ from askrank.values.weights import FitKey
 
 async def shortlist(state: State, context: Context) -> Update:
     """Find the weights for this kind of run, and decide how many candidates are looked at."""
-    fit_key = await _fit_key(state, context)
+    parsed = state.parsed
+    if isinstance(state.query, str) and await _is_for_the_detector(state, context):
+        parsed = {state.query: replace(parsed[state.query], is_detectable=True)}
+    fit_key = await _fit_key(state.model_copy(update={"parsed": parsed}), context)
     params = await asyncio.to_thread(context.fusion_store.find, fit_key, context.settings)
     scores = [candidate.score or 0.0 for candidate in state.candidates]
-    return {"plan": Plan(fit_key, params, count_looks(scores, params, context.settings, context.limit))}
+    return {
+        "parsed": parsed,
+        "plan": Plan(fit_key, params, count_looks(scores, params, context.settings, context.limit)),
+    }
+
+
+async def _is_for_the_detector(state: State, context: Context) -> bool:
+    if state.conditions or context.settings.max_looks == 0 or not state.candidates:
+        return False
+    leader = state.candidates[0]
+    return leader.kind == "picture" and await is_detectable(state.parsed_for(leader).subject, context)
 
 
 async def _fit_key(state: State, context: Context) -> FitKey:

@@ -62,8 +62,8 @@ def tidied(query: str) -> str:
 
 def query_type(query: ParsedQuery, conditions: Sequence[Condition]) -> QueryType:
     """Which of the fitted weights suit the query."""
-    if conditions:
-        return "conditions"
+    if conditions or query.is_detectable:
+        return "conditions" if conditions else "object"
     num_words = len(query.subject.split())
     return "short" if num_words <= SHORT_WORDS else "sentence" if num_words <= LONG_WORDS else "long"
 

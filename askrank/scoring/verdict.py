@@ -64,8 +64,7 @@ def _first_stage_signals(candidate: CandidateRef, state: State) -> dict[str, flo
     query = state.parsed.get(state.text_for(candidate))
     if not query or state.first_stage != "encoder" or state.conditions:
         return signals
-    # The encoder overlooks a small object, so where the detector knows it, that is the better second opinion.
-    if query.language_supported and not (query.is_question or query.names or query.is_detectable):
+    if query.language_supported and not (query.is_question or query.names):
         signals[LIKENESS] = signals[FIRST_STAGE]
     return signals
 

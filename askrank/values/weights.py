@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 from askrank.values.signals import PHRASES, WEAKEST
 
-QueryType: TypeAlias = Literal["short", "sentence", "long", "conditions"]
-"""Up to `SHORT_WORDS`, up to `LONG_WORDS`, more than that, or a query with conditions."""
+QueryType: TypeAlias = Literal["short", "sentence", "long", "object", "conditions"]
+"""Up to `SHORT_WORDS`, up to `LONG_WORDS`, more than that, just an object that the detector knows, or conditions."""
 SHORT_WORDS, LONG_WORDS = 4, 40
 
 

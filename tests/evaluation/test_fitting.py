@@ -145,7 +145,7 @@ def test_other_files_are_refused(tmp_path, text, error):
 @pytest.mark.parametrize("encoder", [Settings().encoder, "hf:google/siglip-base-patch16-224"])
 def test_the_default_model_has_shipped_weights_for_both_encoders(encoder):
     for media, types in {
-        "picture": ["short", "sentence", "long", "conditions"],
+        "picture": ["short", "sentence", "long", "object", "conditions"],
         "video": ["short", "sentence"],
     }.items():
         for query in types:
