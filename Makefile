@@ -24,6 +24,7 @@ benchmark: .venv/dev
 	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.large_library --items 1000 1000000 --files 100000
 	$(BIN)/python -m benchmarks.long_video
+	$(BIN)/python -m benchmarks.many_candidates $(DATA)/flickr8k-dev/media
 
 soak: .venv/dev
 	$(BIN)/python -m benchmarks.soak

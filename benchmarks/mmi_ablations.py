@@ -12,7 +12,7 @@ from statistics import fmean
 
 from askrank import Library, Reranker
 from askrank.evaluation.cases import Selection, prepare
-from askrank.evaluation.fitting import Sample, cross_validate
+from askrank.evaluation.fitting import Sample, Targets, fit_folds, validate
 from askrank.evaluation.metrics import paired
 from askrank.evaluation.trial import rank_all
 from askrank.recipes import MMI, VERIFY
@@ -41,7 +41,7 @@ async def looked(cases, reranker, parts=()):
     rankings = await rank_all(cases, reranker, SHORTLIST | {"without": list(parts)}, None)
     for case, ranking in zip(cases, rankings, strict=True):
         results = sorted(ranking, key=lambda result: result.first_rank)
-        right = [result.id in case.labelled.relevant for result in results]
+        right = [result.id in case.labelled.relevant for result in results[: ranking.looks]]
         scores, signals = [r.signals["first_stage"] for r in results], [r.signals for r in results[: ranking.looks]]
         samples.append(Sample(min(case.labelled.relevant), scores, right, signals))
         calls = [call for step in ranking.steps for call in step.calls if not (step.item and call.kind == "write")]
@@ -51,8 +51,8 @@ async def looked(cases, reranker, parts=()):
 
 def hits(samples, names, settings):
     signs = MMI.cautious.fusion | VERIFY.cautious.fusion
-    start = replace(MMI.cautious, fusion={name: signs[name] for name in names}, logits=True)
-    return cross_validate(samples, start, settings, SHORTLIST["max_looks"]).hits
+    start = replace(MMI.cautious, fusion={name: signs[name] or 1.0 for name in names}, logits=True)
+    return validate(samples, fit_folds(samples, start, settings, Targets(SHORTLIST["max_looks"])), settings).hits
 
 
 def show(name, own, against, tokens=None):
