@@ -13,7 +13,8 @@ from askrank.values.signals import FIRST_STAGE
 from askrank.values.state import Look, State
 
 _NO_LOOK = Look()
-_JUST_BELOW_HALF = math.nextafter(0.5, 0)
+_BELOW_HALF = 0.49
+"""The most that a result which is no match can score. Rounded for display, it is still below the threshold."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,11 @@ def rank(candidates: Sequence[CandidateRef], state: State, settings: Settings) -
     looks = {index: look for index, look in looks.items() if not look.unreadable}
     judgements = {index: judge(candidates[index], look, state) for index, look in looks.items()}
     parts, weights = _fuse(candidates, looks, state, settings)
-    totals = {index: sum(own.values()) for index, own in parts.items()}
     if settings.fusion == "minmax" or isinstance(settings.weights, dict):
+        totals = {index: sum(own.values()) for index, own in parts.items()}
         scores = _fused_scores(totals, len(state.looks), len(weights) if settings.fusion == "minmax" else None)
     else:
-        scores = _scores(judgements, totals, len(state.looks))
+        scores = _scores(judgements, parts, len(state.looks))
 
     first_ranks = {index: first_rank for first_rank, index in enumerate(looks, 1)}
     results = [
@@ -79,15 +80,15 @@ def _fuse(
     return dict(zip(looks, parts, strict=True)), weights
 
 
-def _scores(judgements: dict[int, Judgement], totals: dict[int, float], num_looks: int) -> dict[int, float]:
+def _scores(judgements: dict[int, Judgement], parts: dict[int, Parts], num_looks: int) -> dict[int, float]:
     """Each candidate's score, best first.
 
     The verdict's chances say how likely the candidates are, and the fused signals compare them better. So those on each
     side of 0.5 share out their chances in the fused order.
     """
-    first_total = next(iter(totals.values()), 0.0)
-    chances = {index: _chance(judged, totals[index] - first_total) for index, judged in judgements.items()}
-    looked_at = sorted((index for index in judgements if index < num_looks), key=lambda index: -totals[index])
+    leaders = next(iter(parts.values()), {}).get(FIRST_STAGE, 0.0)
+    chances = {index: _chance(judged, parts[index][FIRST_STAGE] - leaders) for index, judged in judgements.items()}
+    looked_at = sorted((index for index in parts if index < num_looks), key=lambda index: -sum(parts[index].values()))
     looked_at.sort(key=lambda index: not judgements[index].match)
     scores = dict(zip(looked_at, sorted((chances[index] for index in looked_at), reverse=True), strict=True))
 
@@ -113,8 +114,8 @@ def _fused_scores(totals: dict[int, float], num_looks: int, min_max_signals: int
 def _chance(judged: Judgement, lead: float) -> float:
     """The chance that it shows what was asked. With nothing else to go on, the first stage's leader has nearly half."""
     if judged.logit is None:
-        return min(sigmoid(lead), _JUST_BELOW_HALF)
-    return sigmoid(judged.logit) if judged.logit > 0 else min(sigmoid(judged.logit), _JUST_BELOW_HALF)
+        return min(sigmoid(lead), _BELOW_HALF)
+    return sigmoid(judged.logit) if judged.logit > 0 else min(sigmoid(judged.logit), _BELOW_HALF)
 
 
 def first_stage_results(candidates: Sequence[CandidateRef], k: int) -> tuple[Result, ...]:
