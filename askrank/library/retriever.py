@@ -64,7 +64,7 @@ class IndexRetriever:
 
         self._returned += [(candidate, catalogue.entries[candidate.id].stamp) for candidate in candidates]
         return Retrieval(
-            [replace(candidate, position=position) for position, candidate in enumerate(candidates)],
+            candidates,
             first_stage="encoder",
             skipped=[*scan.skipped, *lost, *unreadable],
             notes=scan.notes,

@@ -27,6 +27,7 @@ async def retrieve(state: State, context: Context) -> Update:
         found = await context.retriever.retrieve(
             terms, count_retrieved(settings, context.limit), Filter(kind=query.kind)
         )
+        found = replace(found, candidates=[replace(one, position=at) for at, one in enumerate(found.candidates)])
         if query.kind and not found.candidates:
             found = replace(found, notes=[*found.notes, f"The query asks for a {query.kind}, and there is none."])
     else:

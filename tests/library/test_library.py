@@ -106,8 +106,8 @@ async def test_files_that_changed_or_went_since_the_scan(folder, any_size):
     await shelf.ascan()
     (folder / "red.png").unlink()
     paint(folder, {"maroon.png": "lime"})
-    changed, same = await shelf.afirst_stage("red", 2)
-    assert (changed.id, changed.digest, same.id, bool(same.digest)) == ("maroon.png", None, "blue.png", True)
+    found = {item.id: item for item in await shelf.afirst_stage("red", 2)}
+    assert (found["maroon.png"].digest, bool(found["blue.png"].digest)) == (None, True)
     assert [skipped.id for skipped in (await shelf.asearch("red")).skipped] == ["red.png"]
     assert await shelf.aitems("red.png") == await shelf.aitems("../unknown.png") == []
 
