@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
 
 from askrank.graph.run import Run
 from askrank.values.limits import MAX_CANDIDATES
@@ -26,7 +27,7 @@ class Graph(CompiledStateGraph[FullState, Any, Input, Output]):
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         run = self._run_for(options)
-        if isinstance(input, Mapping):
+        if not _resumes(input):
             values = input = self._accepted(input, run)
         else:
             values = self.get_state(config or {}).values
@@ -36,7 +37,7 @@ class Graph(CompiledStateGraph[FullState, Any, Input, Output]):
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         run = self._run_for(options)
-        if isinstance(input, Mapping):
+        if not _resumes(input):
             values = input = await asyncio.to_thread(self._accepted, input, run)
         else:
             values = (await self.aget_state(config or {})).values
@@ -53,12 +54,17 @@ class Graph(CompiledStateGraph[FullState, Any, Input, Output]):
         run = options["context"] = given if isinstance(given, Run) else self.new_run()
         return run
 
-    def _accepted(self, given: Mapping[str, Any], run: Run) -> dict[str, Any]:
-        values = run.accept(given)
+    def _accepted(self, given: Any, run: Run) -> dict[str, Any]:
+        # A host's state may be a dataclass or a pydantic model.
+        values = run.accept(given if isinstance(given, Mapping) else vars(given))
         # A host that resumes this graph hands in its input again. Alone, it has only its own checkpoints.
         if isinstance(self.checkpointer, BaseCheckpointSaver):
             values["data_uris"] = run.data_uris
         return values
+
+
+def _resumes(input: Any) -> bool:
+    return input is None or isinstance(input, Command)
 
 
 def _unlimited(config: RunnableConfig | None) -> RunnableConfig:

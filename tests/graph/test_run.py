@@ -4,7 +4,7 @@ import asyncio
 import base64
 import io
 import random
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -14,7 +14,9 @@ from langchain_core.documents import Document
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
+from langgraph.types import Command
 from PIL import Image
+from pydantic import create_model
 
 from askrank import Candidate, Library, Ranking, Settings
 from askrank.agents import AskRankCompressor
@@ -82,6 +84,25 @@ def test_a_run_that_takes_too_long_ends_and_the_trace_says_so(run, files, tmp_pa
     with pytest.raises(ModelError, match="timeout"):
         run(fake_reranker(model=ColourModel(delay=60), timeout=0.3, trace=tmp_path / "trace.jsonl"), "blue", files)
     assert "timeout" in read_trace(tmp_path / "trace.jsonl")[0].error
+
+
+@pytest.mark.parametrize("kind", ["dataclass", "pydantic"])
+def test_a_hosts_state_may_be_a_class(files, kind):
+    fields = {"query": (str, ""), "candidates": (list, ()), "ranking": (dict | None, None)}
+    if kind == "pydantic":
+        state = create_model("Host", **fields)
+    else:
+        state = make_dataclass("Host", [(name, *declared) for name, declared in fields.items()])
+    host = StateGraph(state).add_node("rerank", fake_reranker().build_graph()).add_edge(START, "rerank").compile()
+    assert host.invoke({"query": "blue", "candidates": files})["ranking"]["results"][0]["id"] == files[2]
+
+
+def test_a_command_resumes_with_its_update(files):
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        graph = fake_reranker().build_graph(checkpointer=saver, interrupt_after=["parse_query"])
+        graph.invoke({"query": "blue", "candidates": files}, THREAD)
+        output = graph.invoke(Command(update={"conditions": [{"any_of": ["green"]}]}), THREAD)
+    assert output["ranking"]["results"][0]["id"] == files[1]
 
 
 async def test_a_pause_does_not_count_towards_the_timeout(files):
@@ -155,6 +176,12 @@ def test_data_uris_are_saved_once_or_twice_and_outlive_a_pause(tmp_path, is_host
         )
         assert sum(uris[0].encode() in row for (row,) in rows) <= 2 * (not is_hosted)
     assert (ranking[0].id, ranking[0].match) == ("#1", True)
+
+
+async def test_langchains_own_event_stream_works(files):
+    given = {"query": "blue", "candidates": files}
+    events = [event async for event in fake_reranker().build_graph().astream_events(given)]
+    assert events[-1]["data"]["output"]["ranking"]["found"]
 
 
 def spans(span):
