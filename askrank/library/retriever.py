@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from askrank.inference.dense import DenseEncoder
 from askrank.inference.embedding import Embedded
-from askrank.inference.retriever import Filter, Retrieval
+from askrank.inference.retriever import Filter, Retrieval, refuse_if_none_readable
 from askrank.library import work
 from askrank.library.catalogue import Catalogue
 from askrank.library.scan import Scan
@@ -61,6 +61,7 @@ class IndexRetriever:
         if changed:
             rescored, unreadable = await self.encoder.score(list(changed.values()), [terms] * len(changed))
             candidates = in_order(candidates + rescored, "encoder")
+            refuse_if_none_readable(len(candidates), unreadable)
 
         self._returned += [(candidate, catalogue.entries[candidate.id].stamp) for candidate in candidates]
         return Retrieval(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from askrank.inference.context import Context
-from askrank.inference.retriever import Filter, Retrieval, refuse_if_none_readable
+from askrank.inference.retriever import Filter, Retrieval, Retriever, refuse_if_none_readable
 from askrank.media.opening import with_kinds
 from askrank.query.search_terms import search_terms
 from askrank.scoring.first_stage import given_first_stage, in_order
@@ -21,18 +21,7 @@ async def retrieve(state: State, context: Context) -> Update:
     """Search the library, or order the given candidates. Those past the first `k` are set aside as `rest`."""
     settings = context.settings
     num_movable = count_movable(settings, context.limit)
-    if context.retriever:
-        [query] = state.parsed.values()
-        terms = search_terms(query, state.conditions)
-        found = await context.retriever.retrieve(
-            terms, count_retrieved(settings, context.limit), Filter(kind=query.kind)
-        )
-        found = replace(found, candidates=[replace(one, position=at) for at, one in enumerate(found.candidates)])
-        if query.kind and not found.candidates:
-            found = replace(found, notes=[*found.notes, f"The query asks for a {query.kind}, and there is none."])
-    else:
-        found = await _order_given(state, context)
-    refuse_if_none_readable(len(found.candidates), found.skipped)
+    found = await (_search(context.retriever, state, context) if context.retriever else _order_given(state, context))
 
     first_results = first_stage_results(found.candidates[: context.limit or settings.k], settings.k)
     context.emit(Retrieved(Ranking(state.label, first_results, skipped=tuple(found.skipped))))
@@ -48,6 +37,16 @@ async def retrieve(state: State, context: Context) -> Update:
         "incomplete": found.incomplete,
         "notes": list(found.notes),
     }
+
+
+async def _search(retriever: Retriever, state: State, context: Context) -> Retrieval:
+    """Ask a library's retriever for the candidates."""
+    [query] = state.parsed.values()
+    count = count_retrieved(context.settings, context.limit)
+    found = await retriever.retrieve(search_terms(query, state.conditions), count, Filter(kind=query.kind))
+    if query.kind and not found.candidates:
+        return replace(found, notes=[*found.notes, f"The query asks for a {query.kind}, and there is none."])
+    return replace(found, candidates=[replace(one, position=index) for index, one in enumerate(found.candidates)])
 
 
 async def _order_given(state: State, context: Context) -> Retrieval:
@@ -67,8 +66,9 @@ async def _order_given(state: State, context: Context) -> Retrieval:
     candidates, unopened = await asyncio.to_thread(
         with_kinds, candidates, len(candidates) if kind else max(first_round, 1)
     )
-    candidates = _of_kind_first(candidates, kind)
-    return Retrieval(candidates, first_stage or "encoder", skipped=[*lacking, *unreadable, *unopened])
+    skipped = [*lacking, *unreadable, *unopened]
+    refuse_if_none_readable(len(candidates), skipped)
+    return Retrieval(_of_kind_first(candidates, kind), first_stage or "encoder", skipped)
 
 
 def _of_kind_first(candidates: list[CandidateRef], kind: Kind | None) -> list[CandidateRef]:

@@ -31,6 +31,10 @@ def judge(candidate: CandidateRef, look: Look, state: State) -> Judgement:
             signals, look.evidence, verdict_logit(signals, params) if _encoder_counts(signals, params) else None, None
         )
 
+    if _is_the_wrong_kind(candidate, state):
+        row = Evidence(f"Is it a {state.parsed_for(candidate).kind}?", "no", by="file")
+        return Judgement(signals, (*look.evidence, row), min(verdict_logit(signals, params), -SURE), False)
+
     logit = min([verdict_logit(signals, params), *_vetoes(look, state)])
     evidence = look.evidence
     if _encoder_counts(signals, params):
@@ -47,11 +51,19 @@ def verdict_logit(signals: Signals, params: FusionParams) -> float:
 
 
 def has_a_chance(candidate: CandidateRef, state: State) -> bool:
-    """Whether a sure yes would make it a match. Only the encoder's doubt can stand against that."""
+    """Whether a sure yes would make it a match. Only its kind or the encoder's doubt can stand against that."""
+    if _is_the_wrong_kind(candidate, state):
+        return False
     signals = _first_stage_signals(candidate, state)
     sure_yes = dict.fromkeys((WHOLE, PHRASES, WEAKEST), SURE)
     params = state.plan.params
     return not _encoder_counts(signals, params) or verdict_logit(signals | sure_yes, params) > 0
+
+
+def _is_the_wrong_kind(candidate: CandidateRef, state: State) -> bool:
+    """Whether the query wants a video, and this is none. A list with no video at all may hold frames of one."""
+    query = state.parsed.get(state.text_for(candidate))
+    return bool(query and query.kind and query.kind == state.candidates[0].kind != candidate.kind)
 
 
 def _encoder_counts(signals: Signals, params: FusionParams) -> bool:

@@ -34,7 +34,7 @@ class Evidence:
     is_preference: bool = False
     """Whether it comes from the instruction, and so has a say in the order alone."""
     by: str = "model"
-    """Who answered: the "model", the "detector" or the "encoder"."""
+    """Who answered: the "model", the "detector", the "encoder", or the "file" itself."""
 
 
 @dataclass(frozen=True)

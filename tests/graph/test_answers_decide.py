@@ -140,6 +140,7 @@ def test_a_capable_writer_gives_the_conditions_and_the_cue_words_stand_in_for_a_
 def test_videos_of_leaves_pictures_out_and_photos_of_leaves_nothing_out(tmp_path):
     files = swatches(tmp_path, ["red", "blue"])
     library = Library(tmp_path, fake_reranker())
+    (tmp_path / "broken.png").write_bytes(b"no picture")
     assert "there is none" in library.search("videos of red").notes[0]
     film(tmp_path / "clip.mp4", ["orange", "orange"])
     library.scan()
@@ -147,6 +148,8 @@ def test_videos_of_leaves_pictures_out_and_photos_of_leaves_nothing_out(tmp_path
     assert len(library.search("photos of red")) == 3
     given_ones = library.reranker.rerank("find a video of a wall", [*files, tmp_path / "clip.mp4"], first_stage="order")
     assert [result.position for result in given_ones] == [2, 0, 1]
+    assert library.reranker.rerank("videos of red", [*files, tmp_path / "clip.mp4"], explain=3).found is False
+    assert library.reranker.rerank("videos of red", files).found
 
 
 class Scripted(SceneModel):
