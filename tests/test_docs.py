@@ -28,7 +28,7 @@ def examples_in(root):
     return [
         str(page.relative_to(root))
         for page in [root / "README.md", *sorted((root / "docs").glob("*.md"))]
-        if re.search(r"^(```python|askrank .*\n)", re.sub(r"(?s)```text.*?```", "", page.read_text()), re.MULTILINE)
+        if re.search(r"```python|```sh\n[^`]*askrank ", page.read_text())
         and page.stem not in ("agents", "architecture", "servers")
     ]
 

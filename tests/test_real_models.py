@@ -80,7 +80,7 @@ def test_conditions_decide(reranker, folder):
 
 
 def test_a_chair_without_a_cat(reranker, data):
-    ranking = Library(data / "odd" / "negation", reranker).search("a chair without a cat")
+    ranking = Library(data / "odd" / "negation", reranker).search("a chair without a cat", explain=2)
     assert [(result.id, result.match) for result in ranking] == [
         ("chair_no_cat.jpg", True),
         ("cat_on_chair.jpg", False),

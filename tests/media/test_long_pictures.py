@@ -41,7 +41,7 @@ async def test_both_models_see_the_subject_at_a_usable_size(tmp_path, size):
     (span,) = read_spans(source, 224, frames=8, longest=30)
     assert max(map(red_share, span.frames)) > 0.6
     assert min(span.frames[-1].size) > 200
-    (picture,) = await shown_to_the_model(CandidateRef("a", source=source, times=span.times), 512)
+    (picture,) = await shown_to_the_model(CandidateRef("a", source=source, kind="picture"), 512)
     assert max(picture.size) == 512
     assert red_share(picture) * picture.width * picture.height > 120**2
 
