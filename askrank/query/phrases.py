@@ -11,6 +11,8 @@ from askrank.tools.protocols import Write
 
 _MOST_PHRASES = 6
 _WORDS_A_PART = 25
+_REMARK = re.compile(r"(?:i|we|you|it (?:is|was|could|would|might|may)|this is|that is)\b", re.IGNORECASE)
+"""How a phrase starts that is about the speaker or the picture, and not about what is in it."""
 _PHRASE_TOKENS, _FEWEST_TOKENS = 32, 10
 
 
@@ -18,6 +20,9 @@ async def key_phrases(text: str, context: Context) -> list[str]:
     """Have the writer list the phrases. Those of a long text come from even parts of it."""
     parts = parts_of(text)
     tokens = max(_PHRASE_TOKENS // len(parts), _FEWEST_TOKENS)
+    if len(parts) > 1:
+        # Only a part's start is read, and people often come to the point at the very end.
+        parts[-1] = re.split(r"(?<=[.!?]) ", parts[-1])[-1]
     requests = []
     for part in parts:
         # A part's share of tokens reaches only so far into it.
@@ -39,7 +44,7 @@ def own_phrases(reply: str, text: str) -> list[str]:
     listed = re.split(r"[,;\n]", reply.rpartition(":")[2])
     phrases = [" ".join(part.split()).strip(" .\"'*-") for part in listed]
     own = [phrase for phrase in phrases if set(words(phrase)) <= set(words(text))]
-    own = [phrase for phrase in own if not set(words(phrase)) <= FUNCTION_WORDS]
+    own = [phrase for phrase in own if not set(words(phrase)) <= FUNCTION_WORDS and not _REMARK.match(phrase)]
     by_words = {frozenset(words(phrase)) - {"a", "an", "the"}: phrase for phrase in own}
     return [phrase for key, phrase in by_words.items() if key and not any(key < other for other in by_words)]
 

@@ -118,4 +118,4 @@ def test_a_name_may_be_typed_in_lower_case_or_be_a_word_with_a_capital():
 
 
 def test_a_word_that_names_nothing_is_no_key_phrase():
-    assert own_phrases("a dog, was, in, it is, the snow", "a dog was in the snow and it is") == ["a dog", "the snow"]
+    assert own_phrases("a dog, was, in, I think, the snow", "a dog was in the snow, I think") == ["a dog", "the snow"]
