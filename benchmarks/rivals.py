@@ -56,7 +56,7 @@ def prepare(args):
     from askrank.runtime.loop import run_sync
 
     library = Library(args.media)
-    queries = [one["query"] for one in labelled(args.data, args.queries)]
+    queries = [one["query"] for one in labelled(args.data, args.queries)] if args.only != ["index"] else []
     top = {query: [item.source for item in run_sync(library.afirst_stage(query, 20))] for query in queries}
     (args.scratch / "top.json").write_text(json.dumps(top))
     camera_photos(sorted(args.media.iterdir())[:PHOTOS], args.scratch / "large")
@@ -182,7 +182,9 @@ def index(args):
     from askrank.runtime.loop import run_sync
 
     library = Library(args.scratch / "large")
-    run_sync(library.reranker.models.encoder.embed_pictures([Image.new("RGB", (224, 224))]))
+    # As in a search, the back end is made on the models' thread. A second team of torch's threads would slow the first.
+    encoder = run_sync(library.reranker.models.get("encoder"))
+    run_sync(encoder.embed_pictures([Image.new("RGB", (224, 224))]))
     started = time.perf_counter()
     added = library.scan().added
     return {"seconds": (time.perf_counter() - started) / added, "count": added}
@@ -282,7 +284,8 @@ def main():
         for group in args.only:
             for name in (name for name in GROUPS[group] if not any(word in name for word in args.skip)):
                 row = results[name] = in_own_process(name, scratch)
-                ratio = results[next(iter(GROUPS[group]))]["seconds"] / row["seconds"]
+                first = next(results[other] for other in GROUPS[group] if other in results)
+                ratio = first["seconds"] / row["seconds"]
                 recall = f"{100 * row['recall']:.0f}" if "recall" in row else ""
                 cells = f"{row['seconds']:9.3f}{ratio:7.1f}x{row['gigabytes']:9.2f}{recall:>7}{row['count']:6}"
                 print(f"{name:42}{cells}", flush=True)
