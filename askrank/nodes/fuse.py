@@ -62,8 +62,9 @@ def _cut_off(results: list[Result], unseen: list[CandidateRef], state: FullState
     verdicts = [result.match for result in sorted(results, key=lambda result: result.first_rank)[: len(state.looks)]]
     num_matches = verdicts.count(True)
     has_more = bool(unseen) and has_a_chance(unseen[0], state)
-    if settings.only_matches and context.limit and num_matches + has_more > context.limit <= num_matches:
-        return [f"There may be more matches than these {context.limit}. Ask for more results, or for all."]
+    limit = context.limit if settings.only_matches else None
+    if limit and (num_matches > limit or (num_matches == limit and has_more)):
+        return [f"There may be more matches than these {limit}. Ask for more results, or for all."]
     wants_more = (settings.only_matches and bool(verdicts)) or (False in verdicts and not num_matches)
     ended_on_refusals = num_matches and settings.max_looks is None
     if has_more and wants_more and not ended_on_refusals and looks_left(verdicts, settings) <= 0:

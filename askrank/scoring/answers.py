@@ -12,13 +12,13 @@ from askrank.values.signals import CONDITIONS, INSTRUCTION, PHRASES, WEAKEST, WH
 from askrank.values.state import Look, State
 
 UNCERTAIN = "Uncertain"
-DECIDED = math.log(0.7 / 0.3)
+_DECIDED = math.log(0.7 / 0.3)
 SURE = math.log(0.95 / 0.05)
 
 
 def closed_answer(log_odds: float | None) -> str:
     """Yes, no or Uncertain. Between 30% and 70%, the model has not decided."""
-    if log_odds is None or abs(log_odds) < DECIDED:
+    if log_odds is None or abs(log_odds) < _DECIDED:
         return UNCERTAIN
     return "yes" if log_odds > 0 else "no"
 

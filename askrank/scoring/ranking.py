@@ -33,8 +33,7 @@ def rank(candidates: Sequence[CandidateRef], state: State, settings: Settings) -
     judgements = {index: judge(candidates[index], look, state) for index, look in looks.items()}
     parts, weights = _fuse(candidates, looks, state, settings)
     if settings.fusion == "minmax" or isinstance(settings.weights, dict):
-        totals = {index: sum(own.values()) for index, own in parts.items()}
-        scores = _fused_scores(totals, len(state.looks), len(weights) if settings.fusion == "minmax" else None)
+        scores = _fused_scores(parts, len(state.looks), len(weights) if settings.fusion == "minmax" else None)
     else:
         scores = _scores(judgements, parts, len(state.looks))
 
@@ -88,8 +87,7 @@ def _scores(judgements: dict[int, Judgement], parts: dict[int, Parts], num_looks
     """
     leaders = next(iter(parts.values()), {}).get(FIRST_STAGE, 0.0)
     chances = {index: _chance(judged, parts[index][FIRST_STAGE] - leaders) for index, judged in judgements.items()}
-    looked_at = sorted((index for index in parts if index < num_looks), key=lambda index: -sum(parts[index].values()))
-    looked_at.sort(key=lambda index: not judgements[index].match)
+    looked_at = sorted(_in_fused_order(parts, num_looks), key=lambda index: not judgements[index].match)
     scores = dict(zip(looked_at, sorted((chances[index] for index in looked_at), reverse=True), strict=True))
 
     # One that was not looked at stays below every match, and if there is none, below every other that was.
@@ -100,15 +98,20 @@ def _scores(judgements: dict[int, Judgement], parts: dict[int, Parts], num_looks
     return dict(sorted(scores.items(), key=lambda pair: -pair[1]))
 
 
-def _fused_scores(totals: dict[int, float], num_looks: int, min_max_signals: int | None) -> dict[int, float]:
+def _fused_scores(parts: dict[int, Parts], num_looks: int, min_max_signals: int | None) -> dict[int, float]:
     """Each candidate's score, best first, by the fusion alone: min-max's mean, or else the sum's logistic function."""
-    looked_at = sorted((index for index in totals if index < num_looks), key=lambda index: -totals[index])
     scores = {}
     ceiling = 1.0
-    for index in [*looked_at, *(index for index in totals if index >= num_looks)]:
-        own = totals[index] / min_max_signals if min_max_signals else sigmoid(totals[index])
+    for index in [*_in_fused_order(parts, num_looks), *(index for index in parts if index >= num_looks)]:
+        total = sum(parts[index].values())
+        own = total / min_max_signals if min_max_signals else sigmoid(total)
         ceiling = scores[index] = max(min(own, ceiling), 0.0)
     return scores
+
+
+def _in_fused_order(parts: dict[int, Parts], num_looks: int) -> list[int]:
+    """The candidates that were looked at, by the sum of their weighted signals."""
+    return sorted((index for index in parts if index < num_looks), key=lambda index: -sum(parts[index].values()))
 
 
 def _chance(judged: Judgement, lead: float) -> float:
